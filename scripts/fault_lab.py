@@ -68,10 +68,10 @@ def main() -> None:
             Path(folder), images, "--profile", GPU_PROFILE if options.gpu else PROFILE
         ) as lab:
             for case in cases:
-                if case.framework not in supplies:
+                if case.needs_the_supply and case.framework not in supplies:
                     healthy = lab.run(Case(case.framework, "cpu", 1), ENDLESS_DEMAND)
                     supplies[case.framework] = healthy["feed"]["delivered_samples_per_s"]
-                record = lab.run(case, supplies[case.framework], "--verify")
+                record = lab.run(case, supplies.get(case.framework, 0), "--verify")
                 if options.keep:
                     (options.keep / f"{case.name}.json").write_text(json.dumps(record))
                 is_right, case_errors = score(case, record)
@@ -81,9 +81,9 @@ def main() -> None:
         not right for case, right in zip(cases, rights, strict=True) if case.answer == "none"
     )
     median, worst = statistics.median(errors or [0]), max(errors, default=0)
-    print(
-        f"\nHealthy supply: {', '.join(f'{name} {rate:.0f}' for name, rate in supplies.items())}."
-    )
+    print()
+    for framework, supply in supplies.items():
+        print(f"The healthy supply for {framework} is {supply:,.0f} samples/s.")
     print(f"The cause is right in {sum(rights)} of {len(rights)}; {flagged} controls were flagged.")
     print(f"{len(errors)} predictions are off by {median:.1%} at the median, {worst:.1%} at worst.")
     is_accurate = (

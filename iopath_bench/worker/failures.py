@@ -50,7 +50,7 @@ def explain(error: Exception) -> Failed:
     last_line = (str(error).strip().splitlines() or [""])[-1][:_LONGEST_QUOTE]
     return Failed(
         "machine",
-        f"the worker failed with {type(error).__name__}: {last_line}",
+        f"the worker failed with {type(error).__name__}: {last_line.rstrip('.')}.",
         "set IOPATH_DEBUG=1 to see the worker's own output.",
     )
 

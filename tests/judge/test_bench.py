@@ -11,6 +11,7 @@ from iopath_bench.judge.bench.conclusions import with_conclusions
 from iopath_bench.judge.bench.findings import bench_findings
 from iopath_bench.record import benchmarks as cases
 from iopath_bench.record.cases import Telemetry
+from iopath_bench.report.bench import train
 from iopath_bench.settings.profile import load_profile
 
 SETTINGS = load_profile().bench
@@ -139,3 +140,13 @@ def test_a_days_soak_tells_a_drift_from_noise_and_from_one_step(series, change, 
     assert findings.keys() == expected
     if "soak.decay" in expected:
         assert case.slopes[0].interval.low < -10 < case.slopes[0].interval.high
+
+
+def test_a_kernels_signature_is_cut_to_the_part_that_tells_it_apart():
+    add = "void at::native::(anonymous namespace)::each<8, at::native::add<c10::BFloat16>>("
+    names = (add + "int, " * 30, "aten::addmm")
+    kernels = tuple(cases.Kernel(name=name, calls=1, time_fraction=0.5) for name in names)
+    _, table, _ = train.view([cases.TrainCase(**BASICS, mode="mixed", kernels=kernels)])
+    long, short = (row[0] for row in table.rows)
+    assert long.startswith("each<8, add<BFloat16>>(int")
+    assert (len(long), long[-1], short) == (66, "…", "aten::addmm")

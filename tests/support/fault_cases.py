@@ -32,6 +32,10 @@ class Case:
         planted = " ".join(f"{fault}={strength:g}" for fault, strength in self.faults.items())
         return f"{self.framework} {planted or 'healthy'}"
 
+    @property
+    def needs_the_supply(self):
+        return bool(self.demand) or any(one.endswith(("_bytes", "_iops")) for one in self.faults)
+
 
 BANDWIDTH, IOPS, LATENCY = "storage-bandwidth", "storage-iops", "storage-latency"
 CASES = [

@@ -10,7 +10,7 @@ TITLE = "Soak"
 _SERIES: dict[str, tuple[str, Callable[[float], str]]] = {
     "samples_per_s": ("samples/s", units.number),
     "temperature_c": ("heat", lambda degrees: f"{degrees:.1f} °C"),
-    "power_w": ("power", lambda watts: f"{watts:.0f} W"),
+    "power_w": ("power", lambda watts: f"{watts:,.0f} W"),
     "throttled_fraction": ("throttled", units.percent),
     "host_memory_bytes": ("host memory", units.size),
     "device_memory_bytes": ("GPU memory", units.size),

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator, Sequence
 
 from iopath_bench import units
@@ -6,7 +7,8 @@ from iopath_bench.report.bench.tables import case_table, column, rate
 from iopath_bench.report.view import Block, Facts, Table
 
 TITLE = "Training"
-_LONGEST_KERNEL_NAME = 120
+_LONGEST_KERNEL_NAME = 66  # so that its row fits in 80 columns
+_QUALIFIERS = re.compile(r"^void |\(anonymous namespace\)::|\b(?!aten::)\w+::")
 
 
 def view(cases: Sequence[TrainCase]) -> Iterator[Block]:
@@ -21,11 +23,17 @@ def view(cases: Sequence[TrainCase]) -> Iterator[Block]:
     yield case_table(cases, columns)
     for case in (one for one in cases if one.kernels):
         rows = [
-            [one.name[:_LONGEST_KERNEL_NAME], str(one.calls), units.percent(one.time_fraction)]
+            [_short(one.name), str(one.calls), units.percent(one.time_fraction)]
             for one in case.kernels
         ]
         yield Table([f"top kernels of {label_of(case)}", "calls", "time"], rows)
         yield Facts([("Trace", case.trace or "")])
+
+
+def _short(kernel: str) -> str:
+    """The record keeps the whole C++ signature."""
+    name = _QUALIFIERS.sub("", kernel)
+    return name if len(name) <= _LONGEST_KERNEL_NAME else name[: _LONGEST_KERNEL_NAME - 1] + "…"
 
 
 def _flops(case: TrainCase) -> str | None:

@@ -14,13 +14,7 @@ from iopath_bench.record.benchmarks import ModelCase, Strategy
 from iopath_bench.worker.bench import work
 from iopath_bench.worker.bench.ranks import Ranks
 from iopath_bench.worker.tasks.contract import Task
-from iopath_bench.worker.training import (
-    TrainingStep,
-    WithLoss,
-    blocks_of,
-    layout_for,
-    make_optimizer,
-)
+from iopath_bench.worker.training import TrainingStep, WithLoss, blocks_of, make_optimizer
 
 _ZERO_STAGE = 2
 
@@ -37,7 +31,7 @@ class Distributed:
 
 def laid_out_for(strategy: Strategy, task: Task) -> Task:
     """Sharding, and sending from stage to stage, take only contiguous tensors."""
-    return task if strategy in ("ddp", "zero") else replace(task, gpu_layout=torch.preserve_format)
+    return task if strategy == "ddp" else replace(task, gpu_layout=torch.preserve_format)
 
 
 def distribute(
@@ -131,7 +125,7 @@ def _zero(case: ModelCase, task: Task, ranks: Ranks, batch_each: int) -> Distrib
         os.environ["DS_ACCELERATOR"] = "cpu"
     import deepspeed
 
-    task.network.to(device.target, memory_format=layout_for(task, device)).train()  # type: ignore[call-overload]
+    task.network.to(device.target).train()
     module = WithLoss(task)
     settings: dict[str, Any] = {
         "train_micro_batch_size_per_gpu": batch_each,
