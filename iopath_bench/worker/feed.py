@@ -140,16 +140,22 @@ class _Experiment:
         return trial
 
     def time_costs(self, cores: int, consumer: Consumer, resident: Iterator[Batch]) -> None:
+        """On a GPU the step is timed meanwhile: a busy hyperthread slows its launching of kernels.
+
+        It is left a CPU of its own. Real workers rest once their queue is full, and these never do.
+        """
+        can_fork = self._framework.CAN_FORK
+        times_step = self.use_gpu and can_fork and cores > 1
+
         def time_step() -> None:
-            """A step that is bound by launching kernels slows down once its core is shared."""
-            if self.use_gpu:
+            if times_step:
                 self._time(
                     "busy-ceiling", resident, consumer.step, self._schedule(self._timing.copy)
                 )
                 consumer.finish()
 
         self._framework.use_one_thread()
-        costs = self._supply.costs(cores, can_fork=self._framework.CAN_FORK, meanwhile=time_step)
+        costs = self._supply.costs(cores - times_step, can_fork=can_fork, meanwhile=time_step)
         self._channel.send(protocol.SampleCosts(costs))
 
     def time_gpu_decoding(self, consumer: Consumer, resident: Iterator[Batch]) -> None:

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 _DOING: dict[TrialName, str] = {
     "ceiling": "timing the step with no input to wait for",
-    "busy-ceiling": "timing the step with every core busy",
+    "busy-ceiling": "timing the step with the other cores busy",
     "decoding-ceiling": "timing the step while the GPU also decodes",
     "delivered": "timing the step, fed by the loader",
     "first-epoch": "timing the first epoch",

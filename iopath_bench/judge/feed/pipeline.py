@@ -37,7 +37,7 @@ class Pipeline:
 
     ceiling_samples_per_s: float
     busy_delay_s: float = 0
-    """How much longer the step takes when every core is busy."""
+    """How much longer the step takes when the other cores are busy."""
     copy_s: float
     step_cpu_s: float
     loader_cpu_s: float
