@@ -3,6 +3,7 @@
 Usage: python scripts/compare_do_bench.py. It exits 1 if a figure or the sweep's time is off target.
 """
 
+import statistics
 import sys
 import time
 
@@ -12,6 +13,18 @@ from triton.testing import do_bench
 import iopath_bench
 
 MOST_S = 60
+REST_S = 0.5
+REPEATS = 5
+
+
+def do_bench_s(run):
+    """From rest, as iopath times it: a gemm reaches the power limit, and then slows."""
+    times_s = []
+    for _ in range(REPEATS):
+        time.sleep(REST_S)
+        times_s.append(do_bench(run) / 1000)
+    print(f"do_bench gave {min(times_s) * 1e6:,.1f} to {max(times_s) * 1e6:,.1f} µs.")
+    return statistics.median(times_s)
 
 
 def plain_copy_s(target, source):
@@ -31,8 +44,8 @@ def main() -> None:
     source, target = torch.randn(2, 524_288, 1024, dtype=torch.bfloat16, device="cuda")
     pinned = source[:131_072].cpu().pin_memory()
     references = {
-        "gemm bfloat16 8192×8192×8192": (do_bench(lambda: left @ right) / 1000, 0.03),
-        "device2device bfloat16 524288×1024": (do_bench(lambda: target.copy_(source)) / 1000, 0.03),
+        "gemm bfloat16 8192×8192×8192": (do_bench_s(lambda: left @ right), 0.03),
+        "device2device bfloat16 524288×1024": (do_bench_s(lambda: target.copy_(source)), 0.03),
         "host2device bfloat16 131072×1024": (plain_copy_s(target[:131_072], pinned), 0.05),
     }
     misses = record.duration_s > MOST_S or record.status != "pass"

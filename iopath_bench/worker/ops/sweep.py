@@ -58,11 +58,14 @@ def run_ops(job: protocol.RunOps, channel: Channel) -> None:
 
 def _measure(case: OpCase, device: Device, timer: Timer, ranks: Ranks | None) -> OpCase:
     family = FAMILIES[case.op]
-    if family in ("gemm", "attention"):
+    multiplies_matrices = family in ("gemm", "attention")
+    if multiplies_matrices:
         device.use(PRECISIONS[case.dtype])
     sizes = tuple(int(case.arguments[name]) for name in SIZES[family])
     prepared = _PREPARE[family](case, sizes, device)
     error = _relative_error(prepared, device)
+    if multiplies_matrices:
+        timer.rest()
     times_s, hosts_s = timer.time(prepared.run)
     if device.is_cpu and family != "collective" and case.op != "chain_fused":
         hosts_s, _ = timer.time(_PREPARE[family](case, (1,) * len(sizes), device).run)

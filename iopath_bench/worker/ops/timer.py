@@ -11,6 +11,7 @@ _LEAST_FLUSH_BYTES = {True: 2**26, False: 2**28}  # by whether it is a CPU
 _MOST_CPU_FLUSH_BYTES = 2**28
 _LEAST_REPEATS, _MOST_REPEATS = 5, 1000
 _WARM_UP_SHARE = 0.25
+_REST_S = 0.5
 
 
 class Timer:
@@ -20,6 +21,11 @@ class Timer:
         size = max(_LEAST_FLUSH_BYTES[device.is_cpu], 2 * device.cache_bytes)
         size = min(size, _MOST_CPU_FLUSH_BYTES) if device.is_cpu else size
         self._flush = torch.empty(size // 4, dtype=torch.int32, device=device.target)
+
+    def rest(self) -> None:
+        """A GPU that the case before left at its power limit would start this one slowed."""
+        if not self._device.is_cpu:
+            time.sleep(_REST_S)
 
     def time(self, run: Callable[[], object]) -> tuple[list[float], list[float]]:
         """Each call's time on the device, and on the host."""
