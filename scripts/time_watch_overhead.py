@@ -1,87 +1,127 @@
-"""Times a seeded training script with and without `watch`, in pairs, and compares its losses.
+"""Times seeded training scripts with and without `watch`, in pairs, and compares their losses.
 
-It exits 1 if watching costs 2% or more, or changes a loss. With a GPU the script trains ResNet-18
-on small batches, so that it is bound by its training thread, which is where the probe runs.
-Usage: python scripts/time_watch_overhead.py [--pairs N] [--steps N]
+A machine's speed drifts by more than the overhead. So all the runs live at once and take short
+turns, and each is stopped between its turns, together with its watcher.
+It exits 1 unless the overhead is under 2% with 95% confidence, and the losses are identical.
+Usage, from the checkout: python -m scripts.time_watch_overhead [--job NAME] [--rounds N]
 """
 
 import argparse
-import hashlib
 import json
 import os
+import random
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from iopath_bench.student import critical_t
+from scripts.seeded_training import JOBS
 
 MOST_OVERHEAD = 0.02
-WARM_UP_STEPS = 30
+# Fixed hashes lay out every run's dictionaries alike, and so even out their speed.
+ENVIRONMENT = {"CUBLAS_WORKSPACE_CONFIG": ":4096:8", "PYTHONHASHSEED": "0"}
 
 
-def train(steps: int) -> None:
-    import torch
-    from torch.utils.data import DataLoader, TensorDataset
-    from torchvision.models import resnet18
+class Run:
+    def __init__(self, process: subprocess.Popen, record: Path | None) -> None:
+        self.process, self.record, self.took_s = process, record, 0.0
 
-    has_gpu = torch.cuda.is_available()
-    device, batch_size, size = ("cuda", 64, 96) if has_gpu else ("cpu", 2, 32)
-    torch.manual_seed(0)
-    torch.set_num_threads(1)
-    torch.use_deterministic_algorithms(True, warn_only=True)
-    samples = TensorDataset(torch.randn(1024, 3, size, size), torch.randint(10, (1024,)))
-    order = torch.utils.data.RandomSampler(samples, True, (WARM_UP_STEPS + steps) * batch_size)
-    workers = 8 if has_gpu else 1
-    loader = DataLoader(samples, batch_size, sampler=order, num_workers=workers, pin_memory=has_gpu)
-    model = resnet18(num_classes=10).to(device)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.001)
-    losses = []
-    for step, (images, labels) in enumerate(loader):
-        if step == WARM_UP_STEPS:
-            losses[-1].item()
-            began = time.monotonic()
-        outputs = model(images.to(device, non_blocking=True))
-        loss = torch.nn.functional.cross_entropy(outputs, labels.to(device, non_blocking=True))
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        losses.append(loss.detach())
-    digest = hashlib.sha256(torch.stack(losses).cpu().numpy().tobytes()).hexdigest()
-    print(json.dumps({"rate": steps * batch_size / (time.monotonic() - began), "losses": digest}))
+    def answer(self) -> str:
+        line = self.process.stdout.readline()
+        assert line, "the script ended early"
+        return line.strip()
+
+    def send(self, number: int) -> None:
+        os.killpg(self.process.pid, number)
+
+    def take_turn(self) -> None:
+        self.send(signal.SIGCONT)
+        print(file=self.process.stdin, flush=True)
+        self.took_s += float(self.answer())
+        self.send(signal.SIGSTOP)
+
+    def timed_batches(self) -> int:
+        [rank] = json.loads(self.record.read_text())["feed"]["ranks"]
+        return rank["training"]["batches"]
 
 
-def run(steps: int, *, watched: bool) -> dict:
-    with tempfile.TemporaryDirectory() as folder:
-        watch = [sys.executable, "-m", "iopath_bench", "watch", "--out", f"{folder}/run.json", "--"]
-        command = [*watch * watched, sys.executable, __file__, "--train", f"--steps={steps}"]
-        environment = {**os.environ, "CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
-        done = subprocess.run(command, capture_output=True, check=True, env=environment)
-        if watched:
-            with open(f"{folder}/run.json") as file:
-                [rank] = json.load(file)["feed"]["ranks"]
-            assert rank["training"]["batches"] >= steps, "the probe did not time the loop"
-    return json.loads(done.stdout)
+@contextmanager
+def started(job: str, *, watched: bool) -> Iterator[Run]:
+    with tempfile.TemporaryDirectory() as folder, open(f"{folder}/log", "w+") as log:
+        record = Path(folder, "run.json")
+        watch = [sys.executable, "-m", "iopath_bench", "watch", "--out", record, "--"]
+        with subprocess.Popen(
+            [*watch * watched, sys.executable, "-m", "scripts.seeded_training", job],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+            env=os.environ | ENVIRONMENT,
+            process_group=0,
+        ) as process:
+            try:
+                yield Run(process, record if watched else None)
+            except BaseException:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                print(Path(log.name).read_text(), file=sys.stderr)
+                raise
+
+
+def take_turns(pairs: list[tuple[Run, Run]], rounds: int) -> set[str]:
+    """Returns the digests of the losses."""
+    runs = [run for pair in pairs for run in pair]
+    for run in runs:
+        run.answer()
+        run.send(signal.SIGSTOP)
+    order = random.Random(0)
+    for _ in range(rounds):
+        for pair in pairs:
+            for run in order.sample(pair, 2):
+                run.take_turn()
+    for run in runs:
+        run.send(signal.SIGCONT)
+        run.process.stdin.close()
+    digests = {run.answer() for run in runs}
+    assert not any(run.process.wait() for run in runs), "a run failed"
+    return digests
+
+
+def is_on_target(name: str, rounds: int) -> bool:
+    job = JOBS[name]
+    steps = rounds * job.steps_in_a_turn
+    with ExitStack() as stack:
+        pairs = [
+            tuple(stack.enter_context(started(name, watched=flag)) for flag in (False, True))
+            for _ in range(job.pairs)
+        ]
+        digests = take_turns(pairs, rounds)
+        timed = min(watched.timed_batches() for _, watched in pairs)  # less the first few
+        assert timed > steps / 2, "the probe missed the loop"
+    for pair in pairs:
+        alone, watched = (steps * job.batch_size / run.took_s for run in pair)
+        print(f"{alone:,.1f} samples/s alone, {watched:,.1f} watched")
+    costs = [1 - alone.took_s / watched.took_s for alone, watched in pairs]
+    cost = statistics.fmean(costs)
+    margin = critical_t(0.1, len(costs) - 1) * statistics.stdev(costs) / len(costs) ** 0.5
+    print(f"{name}: watching costs {cost:.2%}, and under {cost + margin:.2%} with 95% confidence.")
+    print(f"The losses {'are identical' if len(digests) == 1 else 'DIFFER'}.", flush=True)
+    return cost + margin < MOST_OVERHEAD and len(digests) == 1
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pairs", type=int, default=6)
-    parser.add_argument("--steps", type=int, default=600)
-    parser.add_argument("--train", action="store_true", help="be the script itself")
+    parser.add_argument("--job", choices=JOBS, action="append", help="default: those for a GPU")
+    parser.add_argument("--rounds", type=int, default=12)
     options = parser.parse_args()
-    if options.train:
-        return train(options.steps)
-    costs, losses = [], set()
-    for pair in range(options.pairs):
-        order = (False, True) if pair % 2 else (True, False)  # so that drift cancels
-        runs = {watched: run(options.steps, watched=watched) for watched in order}
-        costs.append(1 - runs[True]["rate"] / runs[False]["rate"])
-        losses |= {one["losses"] for one in runs.values()}
-        print(f"{runs[False]['rate']:,.1f} alone, {runs[True]['rate']:,.1f} watched", flush=True)
-    cost, error = statistics.fmean(costs), statistics.stdev(costs) / len(costs) ** 0.5
-    print(f"Watching costs {cost:.1%}, with a standard error of {error:.1%}.")
-    print(f"The losses {'are identical' if len(losses) == 1 else 'DIFFER'}.")
-    sys.exit(cost >= MOST_OVERHEAD or len(losses) > 1)
+    names = options.job or [name for name, job in JOBS.items() if job.device == "cuda"]
+    verdicts = [is_on_target(name, options.rounds) for name in names]
+    sys.exit(not all(verdicts))
 
 
 if __name__ == "__main__":
