@@ -10,7 +10,7 @@ from statistics import fmean
 
 from iopath_bench.protocol import Files
 
-_TURN_S = 0.06
+_TURN_S = 0.015  # the ratios scatter twice as much with turns four times as long
 _LEAST_CPU_FRACTION, _MOST_STRETCH = 0.75, 3  # of the time allowed
 
 Makers = Mapping[str, Callable[[], Callable[[], object]]]

@@ -16,7 +16,9 @@ from iopath_bench.worker.channel import Channel
 from iopath_bench.worker.costs import in_typical_batches, sample_costs
 from iopath_bench.worker.importing import import_heavy
 
-_COST_BATCH_BYTES = 20_000_000  # small enough for short turns
+# By whether the framework forks. Small batches make short turns, but one that runs on threads
+# needs enough samples to give each some.
+_COST_BATCH_BYTES = {True: 500_000, False: 20_000_000}
 _MOST_IN_A_COST_BATCH = 16
 
 
@@ -57,9 +59,8 @@ class Supply:
         self, cores: int, *, can_fork: bool, meanwhile: Callable[[], object]
     ) -> dict[str, float]:
         self._channel.progress("timing what a sample costs each loader")
-        batch_size = max(
-            1, min(_COST_BATCH_BYTES // self._model.sample_bytes, _MOST_IN_A_COST_BATCH)
-        )
+        fitting = _COST_BATCH_BYTES[can_fork] // self._model.sample_bytes
+        batch_size = max(1, min(fitting, _MOST_IN_A_COST_BATCH))
         names = [name for name in self._training.loaders if not self._loaders[name].decodes_as]
         with self._copies() as copies, ExitStack() as stack:
             typical = in_typical_batches(copies, batch_size)
