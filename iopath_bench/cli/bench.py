@@ -45,7 +45,7 @@ _NUMBERS = ("batch_size", "input_size", "accumulation", "ranks")
 
 def _run(kind: str, given: dict[str, Any]) -> None:
     """`given` holds a command's options, which have the names of `iopath_bench.bench`'s."""
-    as_json, out = given.pop("as_json"), given.pop("out")
+    as_json, out, brief = map(given.pop, ("as_json", "out", "brief"))
     for name, value in given.items():
         if isinstance(value, list):
             flag = f"--{name.replace('_', '-')}"
@@ -57,6 +57,7 @@ def _run(kind: str, given: dict[str, Any]) -> None:
         lambda listener: iopath_bench.bench(kind, listener=listener, **given),
         as_json=as_json,
         out=out,
+        brief=brief,
         keep=True,
         uses=[given.get("trace"), given.get("classes")],
     )
@@ -106,6 +107,7 @@ def train(
     profile: options.Profile = None,
     as_json: options.Json = False,
     out: options.Out = None,
+    brief: options.Brief = False,
 ) -> None:
     """Training: its rate, memory and TFLOPS, and whether the input can sustain it."""
     _run("train", dict(locals()))
@@ -124,6 +126,7 @@ def infer(
     profile: options.Profile = None,
     as_json: options.Json = False,
     out: options.Out = None,
+    brief: options.Brief = False,
 ) -> None:
     """Inference: its rate, latency and cold start, by batch, resolution and precision."""
     _run("infer", dict(locals()))
@@ -146,6 +149,7 @@ def max_batch(
     profile: options.Profile = None,
     as_json: options.Json = False,
     out: options.Out = None,
+    brief: options.Brief = False,
 ) -> None:
     """The largest batch that trains, and its memory."""
     _run("max-batch", dict(locals()))
@@ -181,6 +185,7 @@ def accuracy(
     profile: options.Profile = None,
     as_json: options.Json = False,
     out: options.Out = None,
+    brief: options.Brief = False,
 ) -> None:
     """Accuracy, recall and F1 with trained weights, and what each precision loses."""
     _run("accuracy", dict(locals()))
@@ -209,6 +214,7 @@ def scaling(
     profile: options.Profile = None,
     as_json: options.Json = False,
     out: options.Out = None,
+    brief: options.Brief = False,
 ) -> None:
     """Training on more and more ranks, and recovering from the loss of one."""
     _run("scaling", dict(locals()))
@@ -232,6 +238,7 @@ def soak(
     profile: options.Profile = None,
     as_json: options.Json = False,
     out: options.Out = None,
+    brief: options.Brief = False,
 ) -> None:
     """Training for a long time: decay, heat, throttling and memory leaks."""
     _run("soak", dict(locals()))

@@ -34,6 +34,7 @@ def check_links(
     profile: options.Profile = None,
     as_json: options.Json = False,
     out: options.Out = None,
+    brief: options.Brief = False,
 ) -> None:
     """Does every GPU, drive and NIC have the link it should?"""
     options.run(
@@ -48,5 +49,6 @@ def check_links(
         ),
         as_json=as_json,
         out=out,
+        brief=brief,
         uses=[source],
     )

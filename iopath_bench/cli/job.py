@@ -20,9 +20,15 @@ from iopath_bench.record.document import Record
 
 class JobOutputs(Outputs):
     def __init__(
-        self, command: list[str], *, as_json: bool, files: list[Path] | None, trace: Path | None
+        self,
+        command: list[str],
+        *,
+        as_json: bool,
+        files: list[Path] | None,
+        trace: Path | None,
+        brief: bool,
     ) -> None:
-        super().__init__(as_json=as_json, files=files, trace=trace, keep=True)
+        super().__init__(as_json=as_json, files=files, trace=trace, brief=brief, keep=True)
         self.arguments = sys.argv[1 : -len(command)]  # the command's may hold secrets
         self.reports_on_stderr = True
         self.exit_code: int | None = None

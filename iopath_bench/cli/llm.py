@@ -92,6 +92,7 @@ def llm(
     profile: options.Profile = None,
     as_json: options.Json = False,
     out: options.Out = None,
+    brief: options.Brief = False,
 ) -> None:
     """An OpenAI-compatible server under load: its token timings, throughput and errors."""
     concurrencies, rates = (
@@ -122,5 +123,6 @@ def llm(
         ),
         as_json=as_json,
         out=out,
+        brief=brief,
         keep=True,
     )

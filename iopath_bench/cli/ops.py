@@ -27,6 +27,7 @@ def ops(
     profile: options.Profile = None,
     as_json: options.Json = False,
     out: options.Out = None,
+    brief: options.Brief = False,
 ) -> None:
     """Single operators, copies and collectives: their speed, and what bounds each."""
     counts = options.numbers(ranks, "--ranks")
@@ -43,6 +44,7 @@ def ops(
         ),
         as_json=as_json,
         out=out,
+        brief=brief,
         keep=True,
         uses=workload or (),
     )

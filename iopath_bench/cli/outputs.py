@@ -70,7 +70,8 @@ class Outputs(Listener):
             self._progress.update(doing, detail)
 
     def refresh(self, record: Record) -> None:
-        self._progress.redraw(draw(compose(record)))
+        if not self._brief:
+            self._progress.redraw(draw(compose(record)))
 
     def checkpoint(self, record: Record) -> None:
         record.arguments = self.arguments
@@ -88,6 +89,8 @@ class Outputs(Listener):
             return
         if self._as_json:
             show_bytes(encode_record(record))
+        elif self._brief and self.reports_on_stderr:
+            tell(verdict_line(record))
         elif self._brief:
             show_bytes(f"{verdict_line(record)}\n".encode())
         elif record.complete or _holds_measurements(record):

@@ -66,6 +66,7 @@ def saturate(
     profile: options.Profile = None,
     as_json: options.Json = False,
     out: options.Out = None,
+    brief: options.Brief = False,
 ) -> None:
     """Will this node keep the GPU fed, and if not, why?"""
     options.run(
@@ -88,6 +89,7 @@ def saturate(
         ),
         as_json=as_json,
         out=out,
+        brief=brief,
         trace=trace,
         keep=True,
     )

@@ -28,6 +28,7 @@ def storage(
     profile: options.Profile = None,
     as_json: options.Json = False,
     out: options.Out = None,
+    brief: options.Brief = False,
 ) -> None:
     """What can this storage deliver?"""
     options.run(
@@ -42,6 +43,7 @@ def storage(
         ),
         as_json=as_json,
         out=out,
+        brief=brief,
         keep=source is None,
         uses=[source],
     )

@@ -13,6 +13,7 @@ def suite(
     profile: options.Profile = None,
     as_json: options.Json = False,
     out: options.Out = None,
+    brief: options.Brief = False,
 ) -> None:
     """The audit, then the benchmarks of a profile (quick or full), in one record."""
     options.run(
@@ -29,6 +30,7 @@ def suite(
         ),
         as_json=as_json,
         out=out,
+        brief=brief,
         keep=True,
         uses=[baseline],
     )

@@ -35,6 +35,7 @@ def watch(
     profile: options.Profile = None,
     as_json: options.Json = False,
     out: options.Out = None,
+    brief: options.Brief = False,
 ) -> None:
     """Is my own job starved, and why? With no job, a live view of the node."""
 
@@ -50,8 +51,9 @@ def watch(
         )
 
     if not command:
-        options.run(watching, as_json=as_json, out=out, trace=trace, keep=pid is not None)
+        keep = pid is not None
+        options.run(watching, as_json=as_json, out=out, trace=trace, brief=brief, keep=keep)
         return
     from iopath_bench.cli.job import JobOutputs, run_job
 
-    run_job(watching, JobOutputs(command, as_json=as_json, files=out, trace=trace))
+    run_job(watching, JobOutputs(command, as_json=as_json, files=out, trace=trace, brief=brief))

@@ -8,8 +8,19 @@ import pytest
 
 from iopath_bench import load_record, save_record
 from tests.support.nodes import judged, measured
+from tests.support.public_names import command_lines
 from tests.support.running import finish, wait_for_progress
 from tests.support.stopping import Workplace
+
+
+def test_every_command_has_the_same_ways_to_give_its_result():
+    lines = list(command_lines())
+    [first, *others] = (
+        {line.partition(flag)[0] for line in lines if line.endswith(flag)}
+        for flag in (" --json", " --out, VALUE", " --brief")
+    )
+    assert "iopath bench llm" in first
+    assert others == [first, first]
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,12 @@ def test_streams_and_the_exit_code_are_the_jobs(iopath):
     assert outcome.stderr.startswith("oh\nUNKNOWN")
 
 
+def test_a_brief_verdict_stays_out_of_the_jobs_output(iopath):
+    outcome = iopath("watch", "--brief", "echo", "mine")
+    assert (outcome.stdout, outcome.stderr.count("\n")) == ("mine\n", 1)
+    assert outcome.stderr.startswith("UNKNOWN")
+
+
 def test_with_json_the_jobs_output_goes_to_standard_error(iopath):
     outcome = iopath("watch", "--json", "sh", "-c", "echo $0; exit 3", "--json")
     assert (outcome.code, outcome.record["feed"]["exit_code"]) == (3, 3)
