@@ -61,8 +61,7 @@ def probe_files(run: Run, feed: JobFeed, paths: list[str], settings: SaturateSet
     feed = replace(feed, trials=(*feed.trials, few, more), probed_file_bytes=sample_bytes)
     if storage_is_capped(feed, machine):
         small = timed("storage-small-requests", "first-page", MORE_READERS)
-        whole = replace(more, name="storage-whole-files")
-        feed = replace(feed, trials=(*feed.trials, whole, small))
+        feed = replace(feed, trials=(*feed.trials, small))
     return feed
 
 

@@ -111,7 +111,9 @@ def _storage_limit(feed: Feed, delivered: Trial, machine: Machine) -> Bottleneck
 
 
 def kind_of_cap(feed: FeedVerdict, machine: Machine, file_bytes: float) -> Bottleneck:
-    whole, small = feed.rate("storage-whole-files"), feed.trial("storage-small-requests")
+    # A watched job's probe has no pattern of its own, and reads whole files from the start.
+    whole = feed.rate("storage-whole-files") or feed.rate("storage-more-readers")
+    small = feed.trial("storage-small-requests")
     if whole is None or small is None:
         return "unknown"
     if is_saturated(small, machine):  # the cores ran out before any cap on requests did
