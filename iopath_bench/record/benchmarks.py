@@ -11,6 +11,7 @@ Precision = Literal["fp32", "tf32", "fp16", "bf16", "int8"]
 Mode = Literal["standard", "mixed", "checkpointing", "distributed"]
 Strategy = Literal["ddp", "fsdp", "fsdp-offload", "pipeline", "zero"]
 Scaling = Literal["weak", "strong"]
+PASSES_IN_A_STEP = 3  # the backward pass is two
 
 
 class ModelCase(Case, frozen=True, kw_only=True):

@@ -10,12 +10,22 @@ from msgspec.structs import replace
 from iopath_bench import protocol
 from iopath_bench.catalog.models import find_model
 from iopath_bench.errors import MeasurementError, UnsupportedError
-from iopath_bench.record.benchmarks import TrainCase
+from iopath_bench.record.benchmarks import PASSES_IN_A_STEP, TrainCase
 from iopath_bench.worker.bench.meter import Meter
 from iopath_bench.worker.channel import Channel
 from iopath_bench.worker.frameworks import tensorflow as framework
 
 _DTYPES = {"fp32": "float32", "tf32": "float32", "fp16": "float16", "bf16": "bfloat16"}
+_MULTIPLYING = (keras.layers.Conv2D, keras.layers.DepthwiseConv2D, keras.layers.Dense)
+
+
+def forward_flops(layer: keras.Layer) -> int:
+    """For one sample. Each weight is multiplied and added once at each position of the output."""
+    if isinstance(layer, keras.Model):
+        return sum(map(forward_flops, layer.layers))
+    if isinstance(layer, _MULTIPLYING):
+        return 2 * math.prod([*layer.kernel.shape, *layer.output.shape[1:-1]])
+    return 0
 
 
 def run(case: TrainCase, job: protocol.RunCase, channel: Channel) -> TrainCase:
@@ -48,6 +58,7 @@ def run(case: TrainCase, job: protocol.RunCase, channel: Channel) -> TrainCase:
         case,
         step_s=case.batch_size * case.accumulation / case.samples_per_s,
         first_step_s=meter.first_step_s,
+        sample_flops=PASSES_IN_A_STEP * forward_flops(trainer.network),
         peak_memory_bytes=tf.config.experimental.get_memory_info("GPU:0")["peak"]
         if use_gpu
         else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,

@@ -9,13 +9,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.profiler import DeviceType, ProfilerActivity, profile, supported_activities
 from torch.utils.flop_counter import FlopCounterMode
 
-from iopath_bench.record.benchmarks import Kernel
+from iopath_bench.record.benchmarks import PASSES_IN_A_STEP, Kernel
 from iopath_bench.worker.device import Device
 from iopath_bench.worker.tasks.contract import Task
 from iopath_bench.worker.training import WithLoss
 
 _COUNTED_BATCH = 2  # batch normalisation refuses one
-_PASSES_IN_A_STEP = 3  # the backward pass is two
 _TRACED_STEPS, _PROFILED_INFERENCES, _TOP_KERNELS = 3, 10, 10
 
 
@@ -25,7 +24,7 @@ def sample_flops(task: Task, device: Device) -> float | None:
     batch = device.receive(task.make_batch(_COUNTED_BATCH))
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         module(*batch)
-    return _PASSES_IN_A_STEP * counter.get_total_flops() / _COUNTED_BATCH or None
+    return PASSES_IN_A_STEP * counter.get_total_flops() / _COUNTED_BATCH or None
 
 
 def trace(step: Callable[[], object], device: Device, path: str | None) -> tuple[Kernel, ...]:

@@ -66,6 +66,7 @@ class Trainer:
             loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True),
             jit_compile=False,
         )
+        self.network = network
         self._train_step = tf.function(network.train_step, jit_compile=xla)
         self._previous_loss: Any = None
 

@@ -68,6 +68,8 @@ def test_keras_trains_with_accumulation(bench):
     flags = ("--framework", "tensorflow", "--input-size", 32, "--accumulation", 2)
     [case] = bench("train", "mobilenet-v3-small", *flags, "--batch-size", 2).cases
     assert (case["error"], case["samples_per_s"] > 0) == (None, True)
+    # PyTorch's counter gives this for torchvision's version of the network, at that size.
+    assert case["sample_flops"] == pytest.approx(19_101_312, rel=0.01)
 
 
 @pytest.mark.parametrize(
