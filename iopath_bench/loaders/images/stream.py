@@ -59,6 +59,8 @@ def _stream(packer: Packer, orders: Iterable[Order], output: Output, workers: in
                 ahead.append(thread.submit(assembler.assemble, parcel))
                 if batch:
                     yield batch
+        except (ConnectionError, EOFError) as error:  # the DataLoader may not see it as dead yet
+            raise RuntimeError("a worker died while it handed over a batch.") from error
         finally:
             if os.getpid() != owner:  # collected as garbage in some other loader's worker
                 stack.pop_all()

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from unittest.mock import patch
 
 import psutil
 import pytest
@@ -143,6 +144,16 @@ def test_a_killed_worker_is_an_error_and_no_hang(good, nothing_is_left):
         os.kill(worker.pid, signal.SIGKILL)
         list(batches)
     batches.close()
+    nothing_is_left()
+
+
+def test_a_worker_that_dies_while_it_hands_a_batch_over_is_named(good, nothing_is_left):
+    # A real kill meets this moment only by chance.
+    with (
+        patch("multiprocessing.resource_sharer.DupFd.detach", side_effect=ConnectionResetError),
+        pytest.raises(RuntimeError, match="a worker died"),
+    ):
+        list(ImageLoader(good, 1, size=8, workers=1, device="cpu"))
     nothing_is_left()
 
 
