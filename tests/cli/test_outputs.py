@@ -17,7 +17,7 @@ def test_every_command_has_the_same_ways_to_give_its_result():
     lines = list(command_lines())
     [first, *others] = (
         {line.partition(flag)[0] for line in lines if line.endswith(flag)}
-        for flag in (" --json", " --out, VALUE", " --brief")
+        for flag in (" --json", " --out VALUE", " --brief")
     )
     assert "iopath bench llm" in first
     assert others == [first, first]

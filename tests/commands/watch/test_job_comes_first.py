@@ -43,8 +43,8 @@ def test_streams_and_the_exit_code_are_the_jobs(iopath):
 
 def test_a_brief_verdict_stays_out_of_the_jobs_output(iopath):
     outcome = iopath("watch", "--brief", "echo", "mine")
-    assert (outcome.stdout, outcome.stderr.count("\n")) == ("mine\n", 1)
-    assert outcome.stderr.startswith("UNKNOWN")
+    assert outcome.stdout == "mine\n"
+    assert [line.split()[0] for line in outcome.stderr.splitlines()] == ["UNKNOWN", "Saved"]
 
 
 def test_with_json_the_jobs_output_goes_to_standard_error(iopath):
