@@ -59,7 +59,8 @@ def duration(seconds: float) -> str:
 
 
 def percent(fraction: float) -> str:
-    return f"{fraction:.0%}"
+    text = f"{fraction:.0%}"
+    return "<1%" if text == "0%" and fraction > 0 else text
 
 
 def series(parts: list[str]) -> str:

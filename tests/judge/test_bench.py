@@ -103,6 +103,31 @@ def test_a_spread_is_given_its_likely_cause(seen, finding, cause):
     assert case.samples_per_joule == 0.25
 
 
+@pytest.mark.parametrize(
+    ("busy", "provider", "expected"),
+    [
+        (0.4, None, {"bench.host-bound"}),
+        (0.99, None, set()),
+        (None, None, set()),
+        (0.0, "CPUExecutionProvider", {"bench.int8-on-cpu"}),
+    ],
+)
+def test_a_rate_that_the_host_set_is_not_passed_off_as_the_cards(busy, provider, expected):
+    layers = {"int8_convolutions": 53, "float_convolutions": 0, "int8_products": 1}
+    runtime = provider and cases.Runtime(
+        version="", provider=provider, nodes={}, float_products=0, **layers
+    )
+    telemetry = Telemetry(utilization_fraction=busy)
+    case = cases.InferCase(**BASICS, samples_per_s=100.0, runtime=runtime, telemetry=telemetry)
+    assert judged(case)[1].keys() == expected
+
+
+def test_a_small_share_of_the_peak_is_not_shown_as_none():
+    flops = {"flops_per_s": 3.2e12, "peak_flops_per_s": 989e12}
+    [table] = train.view([cases.TrainCase(**BASICS, mode="mixed", samples_per_s=1404.0, **flops)])
+    assert "3.2 (<1%)" in table.rows[0]
+
+
 def test_a_soak_that_dies_of_its_leak_still_shows_the_leak():
     points = tuple(
         cases.SoakPoint(

@@ -20,6 +20,7 @@ from iopath_bench.record.timeline import unusual
 from iopath_bench.settings.bench import BenchSettings
 
 _OTHER_LOAD_CORES = 0.3
+_BUSY_FRACTION = 0.85
 _MOST_NAMED = 5
 _LEAST_LIKELY_ACCURACY = 0.05
 
@@ -33,6 +34,7 @@ def bench_findings(cases: Sequence[Benchmark], settings: BenchSettings) -> Itera
         if isinstance(case, SoakCase) and (case.has_run or case.points):
             yield from soak_findings(case, settings)
     yield from _short_warm_ups(cases, settings)
+    yield from _host_bound(cases)
     ran = sum(case.has_run for case in cases)
     yield Finding(
         id="bench.measured",
@@ -111,6 +113,33 @@ def _short_warm_ups(cases: Sequence[ModelCase], settings: BenchSettings) -> Iter
         )
 
 
+def _host_bound(cases: Sequence[ModelCase]) -> Iterator[Finding]:
+    """Whoever chooses a card by such a rate would be comparing the two hosts."""
+
+    def has_waited(case: ModelCase) -> bool:
+        busy = (case.telemetry or Telemetry()).utilization_fraction
+        return busy is not None and busy < _BUSY_FRACTION and not _has_left_the_gpu(case)
+
+    timed = [one for one in cases if one.has_run and isinstance(one, TrainCase | InferCase)]
+    if count := sum(map(has_waited, timed)):
+        yield Finding(
+            id="bench.host-bound",
+            status="pass",
+            subject="GPU",
+            message=(
+                f"it was under {units.percent(_BUSY_FRACTION)} busy in "
+                f"{units.count(count, 'case')}, where the host's speed limits the rate."
+            ),
+            fix="to compare cards, raise --batch-size until it is busy.",
+            advisory=True,
+        )
+
+
+def _has_left_the_gpu(case: ModelCase) -> bool:
+    runtime = case.runtime if isinstance(case, InferCase | AccuracyCase) else None
+    return runtime is not None and case.device != "cpu" and runtime.provider.startswith("CPU")
+
+
 def _swing_c(seen: Telemetry) -> float:
     return (seen.highest_temperature_c or 0) - (seen.lowest_temperature_c or 0)
 
@@ -150,7 +179,7 @@ def _of_its_kind(case: Benchmark, settings: BenchSettings) -> Iterator[Finding]:
 
 def _int8(case: InferCase | AccuracyCase) -> Iterator[Finding]:
     runtime, fix = case.runtime, "install onnxruntime-gpu with TensorRT."
-    if runtime and case.device != "cpu" and runtime.provider.startswith("CPU"):
+    if _has_left_the_gpu(case):
         message = "it ran on the CPU, as this ONNX Runtime has no provider for the GPU."
         yield _finding(case, "int8-on-cpu", message, fix)
     in_float = runtime.float_convolutions + runtime.float_products if runtime else 0

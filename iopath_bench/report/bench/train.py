@@ -40,7 +40,8 @@ def _short(kernel: str) -> str:
 def _flops(case: TrainCase, scale: float) -> str | None:
     if case.flops_per_s is None:
         return None
-    share = f" ({case.flops_per_s / case.peak_flops_per_s:.0%})" if case.peak_flops_per_s else ""
+    peak = case.peak_flops_per_s
+    share = f" ({units.percent(case.flops_per_s / peak)})" if peak else ""
     return units.number(case.flops_per_s / scale) + share
 
 
