@@ -26,6 +26,7 @@ from tests.support.servers import chat_server, free_port, program, running
 _UNDER_A_LAUNCHER = re.compile(r"(?:srun|torchrun) .*? (?=iopath )")
 _PROGRESS = re.compile(rb"^( *\d+ s|NODE)  ", re.MULTILINE)
 _SILENT_S = 8  # with --brief, there is no progress
+_STOPS_WITHIN_S = 30
 
 
 def documented_commands():
@@ -81,6 +82,7 @@ def interrupt_at_first_progress(process):
         seen += chunk
     if process.poll() is None:
         os.killpg(process.pid, signal.SIGINT)
+        process.wait(_STOPS_WITHIN_S)
     outcome = finish(process)
     outcome.stderr = seen.decode(errors="replace") + outcome.stderr
     return outcome

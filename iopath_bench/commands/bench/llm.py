@@ -4,7 +4,7 @@ import asyncio
 import os
 import resource
 from collections.abc import Callable, Coroutine, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from iopath_bench.settings.bench import SECRET_IN_ADDRESS, LlmSettings, holds_a_
 from iopath_bench.settings.profile import ProfileSource, load_profile
 
 _ROUNDS_IN_A_SWEEP = 4  # so that starting and draining are a small part of each load
+_WAKE_S = 0.2
 _ASK_FOR_ONE = "give --base-url, such as http://localhost:8000/v1, or set OPENAI_API_BASE."
 
 
@@ -161,7 +162,11 @@ def _run_on_a_thread(main: Callable[[], Coroutine[Any, Any, None]]) -> None:
     task = loop.create_task(main())
     with closing(loop), ThreadPoolExecutor(1) as thread:
         try:
-            thread.submit(loop.run_until_complete, task).result()
+            running = thread.submit(loop.run_until_complete, task)
+            # A wait with no end sleeps through a signal that comes as it begins.
+            while not wait([running], _WAKE_S).done:
+                pass
+            running.result()
         finally:
             loop.call_soon_threadsafe(task.cancel)
 

@@ -3,11 +3,12 @@
 import json
 import re
 import signal
+import threading
 import time
 
 import pytest
 
-from iopath_bench import bench_llm, compare
+from iopath_bench import Listener, bench_llm, compare
 from tests.support.running import finish, wait_for_progress, wait_until
 from tests.support.servers import chat_server, fetch, free_port, program, running
 from tests.support.tiny_llama import write_tiny_llama
@@ -164,6 +165,20 @@ def test_an_interrupted_load_keeps_what_had_ended(iopath, address):
     outcome = finish(process)
     [case] = outcome.record["benchmarks"]
     assert (outcome.code, case["failures"], case["completed_count"] > 0) == (130, [], True)
+
+
+def test_an_interrupt_that_does_not_wake_the_main_thread_stops_the_load(address):
+    class Interrupting(Listener):
+        def progress(self, doing, detail=""):
+            if "loading it" in doing and not detail:
+                signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+
+        def checkpoint(self, record):
+            self.record = record
+
+    with pytest.raises(KeyboardInterrupt):
+        bench_llm(address, sampling={"first_s": 30}, requests=1, listener=(seen := Interrupting()))
+    assert seen.record.benchmarks[0].unfinished_count == 1
 
 
 def test_llmperfs_flags_give_llmperfs_files(iopath, address, tmp_path):
