@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import uuid
 
 import pytest
@@ -10,6 +11,10 @@ from tests.support.images import write_images
 from tests.support.running import MARK, Iopath, marked_processes
 
 gc.set_threshold(50_000)  # the frameworks load a third sooner
+# A shell's background job ignores SIGINT, and so would each command that a test must interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+if "PYTEST_XDIST_WORKER" in os.environ:  # threads that spin would take the other tests' cores
+    os.environ["OMP_WAIT_POLICY"] = "passive"
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
