@@ -167,7 +167,7 @@ def test_an_interrupted_load_keeps_what_had_ended(iopath, address):
     assert (outcome.code, case["failures"], case["completed_count"] > 0) == (130, [], True)
 
 
-def test_an_interrupt_that_does_not_wake_the_main_thread_stops_the_load(address):
+def test_an_interrupt_that_does_not_wake_the_main_thread_stops_the_load(load):
     class Interrupting(Listener):
         def progress(self, doing, detail=""):
             if "loading it" in doing and not detail:
@@ -177,8 +177,8 @@ def test_an_interrupt_that_does_not_wake_the_main_thread_stops_the_load(address)
             self.record = record
 
     with pytest.raises(KeyboardInterrupt):
-        bench_llm(address, sampling={"first_s": 30}, requests=1, listener=(seen := Interrupting()))
-    assert seen.record.benchmarks[0].unfinished_count == 1
+        load({"first_s": 0.1}, requests=200, listener=(seen := Interrupting()))
+    assert seen.record.benchmarks[0].completed_count < 200
 
 
 def test_llmperfs_flags_give_llmperfs_files(iopath, address, tmp_path):
