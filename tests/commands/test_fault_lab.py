@@ -11,9 +11,9 @@ pytestmark = pytest.mark.root
 SUPPLY = 100
 
 
-def alone(case):
+def alone(case, *marks):
     """Beside other tests, a lack of CPU can really limit the job more than its fault does."""
-    return pytest.param(case, marks=pytest.mark.alone)
+    return pytest.param(case, marks=[pytest.mark.alone, *marks])
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +29,10 @@ def lab(tmp_path_factory):
     "case",
     [
         Case("torch", "none", 0.6, {"cgroup_bytes": 3}),
-        Case("tensorflow", LATENCY, 1.5, {"open_s": 0.03}),
-        alone(Case("torch", BANDWIDTH, 1.5, {"hidden_bytes": 0.6})),
+        alone(Case("tensorflow", LATENCY, 1.5, {"open_s": 0.03}), pytest.mark.variant),
+        alone(Case("torch", BANDWIDTH, 1.5, {"hidden_bytes": 0.6}), pytest.mark.variant),
         alone(Case("torch", IOPS, 1.5, {"cgroup_iops": 1.5})),
-        alone(Case("torch", "cpu", 10, {"quota": 0.7}, "host.cpu-quota")),
+        alone(Case("torch", "cpu", 10, {"quota": 0.7}, "host.cpu-quota"), pytest.mark.variant),
     ],
     ids=lambda case: case.name,
 )

@@ -10,6 +10,7 @@ from PIL import Image
 
 from iopath_bench import Listener, saturate
 from tests.support.images import write_untidy_folder
+from tests.support.marks import variant
 from tests.support.running import QUICK, finish, wait_for_progress
 
 SATURATE = ["saturate", "--profile", QUICK, "--json"]
@@ -44,7 +45,7 @@ def test_every_prediction_is_on_record_before_its_fix_is_tried(images, tmp_path)
 
 @pytest.mark.parametrize(
     ("framework", "loader"),
-    [("torch", "webdataset"), ("torch", "memmap"), ("tensorflow", "tfrecord")],
+    [("torch", "webdataset"), variant("torch", "memmap"), variant("tensorflow", "tfrecord")],
 )
 def test_a_packed_loader_reads_its_shards_from_storage(iopath, images, framework, loader):
     job = ["--framework", framework, "--loader", loader, "--data", images, "--cache", "cold"]
@@ -66,7 +67,9 @@ def test_a_few_huge_images_are_named_as_a_slow_tail(iopath, images, tmp_path):
     assert "huge.jpg" in outcome.finding("host.slow-tail")["message"]
 
 
-@pytest.mark.parametrize(("model", "sample_bytes"), [("bert-base", 1024), ("unet3d", 78_643_328)])
+@pytest.mark.parametrize(
+    ("model", "sample_bytes"), [("bert-base", 1024), variant("unet3d", 78_643_328)]
+)
 def test_other_kinds_of_data_are_generated_and_fed(iopath, model, sample_bytes):
     feed = iopath(*SATURATE, "--model", model, "--emulate", 2, "--batch-size", 1).record["feed"]
     storage = feed["stages"][0]

@@ -1,6 +1,7 @@
 import pytest
 
 import iopath_bench
+from tests.support.marks import variant
 from tests.support.running import PROJECT, QUICK
 from tests.support.watch_cases import JOBS
 
@@ -86,7 +87,7 @@ def test_a_fix_is_predicted_and_tried(iopath, tmp_path):
     assert fix["predicted_samples_per_s"] == pytest.approx(fix["measured_samples_per_s"], rel=0.2)
 
 
-@pytest.mark.parametrize("example", ["torch_workload.py", "tensorflow_workload.py"])
+@pytest.mark.parametrize("example", ["torch_workload.py", variant("tensorflow_workload.py")])
 def test_the_examples_run(iopath, example):
     workload = f"{PROJECT}/examples/{example}:build"
     outcome = iopath("saturate", "--workload", workload, "--profile", QUICK, "--json")

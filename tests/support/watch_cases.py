@@ -25,6 +25,7 @@ class Case:
     """One that must be raised. With none, a job that is fed must have no warning."""
     faults: dict = field(default_factory=dict)
     in_ci: bool = False
+    is_variant: bool = False
 
     @property
     def name(self):
@@ -44,7 +45,7 @@ SLOW_RANK = "--workers 1 --sleep-ms 10 --slow-rank 1"
 CASES = [
     Case("plain", "--cpu-ms 3 --batches 40 --seconds 9 --persistent --evaluate --save", "none"),
     Case("plain", "--cpu-ms 3", "none", faults={"rbps": 32e6}),
-    Case("plain", "--workers 1 --cpu-ms 10", "workers", in_ci=True),
+    Case("plain", "--workers 1 --cpu-ms 10", "workers", in_ci=True, is_variant=True),
     Case("plain", "--workers 0 --cpu-ms 4", "workers"),
     Case("plain", "--sleep-ms 20", "workers"),
     Case("plain", "--workers 3 --cpu-ms 20", "cpu"),
@@ -54,7 +55,14 @@ CASES = [
     Case("plain", "", "storage-iops", faults={"riops": 80}),
     Case("plain", "", "storage-latency", faults={"open_s": 0.025}),
     Case("plain", "--seconds 8", "storage-latency", faults={"read_s": 0.025}),
-    Case("plain", "--seconds 8", "storage-bandwidth", faults={"bytes_per_s": 6e6}, in_ci=True),
+    Case(
+        "plain",
+        "--seconds 8",
+        "storage-bandwidth",
+        faults={"bytes_per_s": 6e6},
+        in_ci=True,
+        is_variant=True,
+    ),
     Case("plain", "--seconds 8", "storage-iops", faults={"iops": 60}),
     Case("plain", RESTARTS, "workers", "host.worker-restarts", in_ci=True),
     Case("plain", "--batches 20 --start-ms 600 --persistent --seconds 7", "none"),

@@ -10,7 +10,8 @@ from tests.support.watch_cases import CASES, job_command, run_case
 
 def marked(case):
     needs_root = case.faults.keys() - {"gpu", "ranks", "cpus"}
-    return pytest.param(case, id=case.name, marks=[pytest.mark.root] * bool(needs_root))
+    marks = [pytest.mark.root] * bool(needs_root) + [pytest.mark.variant] * case.is_variant
+    return pytest.param(case, id=case.name, marks=marks)
 
 
 @pytest.mark.parametrize("case", [marked(case) for case in CASES if case.in_ci])
