@@ -29,10 +29,10 @@ def lab(tmp_path_factory):
     "case",
     [
         Case("torch", "none", 0.6, {"cgroup_bytes": 3}),
-        alone(Case("tensorflow", LATENCY, 1.5, {"open_s": 0.03}), pytest.mark.variant),
-        alone(Case("torch", BANDWIDTH, 1.5, {"hidden_bytes": 0.6}), pytest.mark.variant),
+        alone(Case("tensorflow", LATENCY, 1.5, {"open_s": 0.03}), pytest.mark.slow),
+        alone(Case("torch", BANDWIDTH, 1.5, {"hidden_bytes": 0.6}), pytest.mark.slow),
         alone(Case("torch", IOPS, 1.5, {"cgroup_iops": 1.5})),
-        alone(Case("torch", "cpu", 10, {"quota": 0.7}, "host.cpu-quota"), pytest.mark.variant),
+        alone(Case("torch", "cpu", 10, {"quota": 0.7}, "host.cpu-quota"), pytest.mark.slow),
     ],
     ids=lambda case: case.name,
 )

@@ -6,10 +6,10 @@ import sys
 import pytest
 
 from tests.support.images import snapshot, write_untidy_folder
-from tests.support.marks import variant
+from tests.support.marks import slow
 from tests.support.running import PROJECT, QUICK
 
-FRAMEWORKS = ["torch", variant("tensorflow")]
+FRAMEWORKS = ["torch", slow("tensorflow")]
 SLOW_COLD_READS = """
 import os, time
 evict = os.posix_fadvise
@@ -39,7 +39,7 @@ def test_a_real_model_trains_on_an_untidy_folder_which_stays_unchanged(iopath, t
     assert snapshot(data) == before
 
 
-@pytest.mark.parametrize("framework", ["tensorflow", variant("torch")])
+@pytest.mark.parametrize("framework", ["tensorflow", slow("torch")])
 @pytest.mark.alone
 def test_a_set_delay_and_a_set_step_give_the_computed_starvation(iopath, images, framework):
     iopath.plant(SLOW_COLD_READS)

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.support.marks import variant
+from tests.support.marks import slow
 from tests.support.running import QUICK, finish, wait_for_progress, wait_until
 
 SATURATE = ["saturate", "--profile", QUICK, "--emulate", 100]
@@ -40,7 +40,7 @@ def test_bad_input_exits_2(iopath, arguments, phrases):
     assert outcome.stdout == ""
 
 
-@pytest.mark.parametrize("framework", ["torch", variant("tensorflow")])
+@pytest.mark.parametrize("framework", ["torch", slow("tensorflow")])
 def test_a_folder_of_nothing_but_bad_images_exits_2(iopath, tmp_path, framework):
     (tmp_path / "page.jpg").write_text("<html>404</html>")
     outcome = iopath(*SATURATE, "--data", ".", "--framework", framework)
@@ -87,7 +87,7 @@ def test_a_tiny_dev_shm_is_explained_before_or_when_it_fills(iopath, images, siz
 @pytest.mark.parametrize(
     ("fault", "phrases"),
     [
-        variant("os.kill(os.getpid(), signal.SIGSEGV)", ["SIGSEGV", "reading files into memory"]),
+        slow("os.kill(os.getpid(), signal.SIGSEGV)", ["SIGSEGV", "reading files into memory"]),
         ("os.kill(os.getpid(), signal.SIGKILL)", ["SIGKILL", "out of memory"]),
         ("bytearray(2**60)", ["ran out of memory", "--batch-size"]),
     ],
@@ -109,7 +109,7 @@ def test_a_worker_that_hangs_is_ended(iopath, images, tmp_path):
     iopath(*SATURATE, *arguments).assert_error(3, "no progress for 3 s", "timing reads")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, variant(signal.SIGTERM)])
+@pytest.mark.parametrize("number", [signal.SIGINT, slow(signal.SIGTERM)])
 def test_an_interrupted_run_saves_what_it_measured(iopath, images, tmp_path, number):
     process = iopath.start(*SATURATE, "--data", images, "--out", "run.json")
     wait_for_progress(process, "timing the first epoch")

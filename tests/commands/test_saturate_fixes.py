@@ -10,7 +10,7 @@ from PIL import Image
 
 from iopath_bench import Listener, saturate
 from tests.support.images import write_untidy_folder
-from tests.support.marks import variant
+from tests.support.marks import slow
 from tests.support.running import QUICK, finish, wait_for_progress
 
 SATURATE = ["saturate", "--profile", QUICK, "--json"]
@@ -45,7 +45,7 @@ def test_every_prediction_is_on_record_before_its_fix_is_tried(images, tmp_path)
 
 @pytest.mark.parametrize(
     ("framework", "loader"),
-    [("torch", "webdataset"), variant("torch", "memmap"), variant("tensorflow", "tfrecord")],
+    [("torch", "webdataset"), slow("torch", "memmap"), slow("tensorflow", "tfrecord")],
 )
 def test_a_packed_loader_reads_its_shards_from_storage(iopath, images, framework, loader):
     job = ["--framework", framework, "--loader", loader, "--data", images, "--cache", "cold"]
@@ -60,6 +60,7 @@ def test_a_packed_loader_is_refused_a_scratch_folder_inside_the_data(iopath, ima
     iopath(*SATURATE, *job).assert_error(3, "inside the dataset", "--scratch")
 
 
+@pytest.mark.slow
 def test_a_few_huge_images_are_named_as_a_slow_tail(iopath, images, tmp_path):
     shutil.copytree(images, tmp_path / "data")
     Image.effect_noise((4000, 4000), 50).convert("RGB").save(tmp_path / "data/huge.jpg")
@@ -68,7 +69,7 @@ def test_a_few_huge_images_are_named_as_a_slow_tail(iopath, images, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("model", "sample_bytes"), [("bert-base", 1024), variant("unet3d", 78_643_328)]
+    ("model", "sample_bytes"), [("bert-base", 1024), slow("unet3d", 78_643_328)]
 )
 def test_other_kinds_of_data_are_generated_and_fed(iopath, model, sample_bytes):
     feed = iopath(*SATURATE, "--model", model, "--emulate", 2, "--batch-size", 1).record["feed"]
@@ -78,6 +79,7 @@ def test_other_kinds_of_data_are_generated_and_fed(iopath, model, sample_bytes):
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_rates_are_totals_over_ranks_and_the_straggler_is_named(iopath, images):
     iopath.plant(SLOW_SECOND_RANK)
     job = ["--data", images, "--cache", "cold", "--batch-size", 2, "--emulate", 40]
@@ -99,6 +101,7 @@ def test_no_rank_outlives_a_killed_iopath(iopath, images):
     finish(process)  # the fixture fails the test if any process is left
 
 
+@pytest.mark.slow
 def test_nodes_under_torchrun_measure_together(iopath, images, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

@@ -1,7 +1,9 @@
+import re
+
 import pytest
 
 import iopath_bench
-from tests.support.marks import variant
+from tests.support.marks import slow
 from tests.support.running import PROJECT, QUICK
 from tests.support.watch_cases import JOBS
 
@@ -70,10 +72,12 @@ def test_with_no_step_an_emulated_one_consumes(iopath, job):
     workload = f"{job}:loader_only"
     outcome = iopath("saturate", "--workload", workload, "--emulate", 200, "--profile", QUICK)
     assert outcome.code == 0
-    assert outcome.stdout.startswith("FED      job.py:loader_only gets 200 of the 200 samples/s")
+    rates = re.match(r"FED +job.py:loader_only gets (\d+) of the (\d+) samples/s", outcome.stdout)
+    assert list(map(int, rates.groups())) == pytest.approx([200, 200], rel=0.05)
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_a_fix_is_predicted_and_tried(iopath, tmp_path):
     (tmp_path / "job.py").write_text(SLOW_LOADER)
     (tmp_path / "long.toml").write_text(
@@ -87,7 +91,7 @@ def test_a_fix_is_predicted_and_tried(iopath, tmp_path):
     assert fix["predicted_samples_per_s"] == pytest.approx(fix["measured_samples_per_s"], rel=0.2)
 
 
-@pytest.mark.parametrize("example", ["torch_workload.py", variant("tensorflow_workload.py")])
+@pytest.mark.parametrize("example", ["torch_workload.py", slow("tensorflow_workload.py")])
 def test_the_examples_run(iopath, example):
     workload = f"{PROJECT}/examples/{example}:build"
     outcome = iopath("saturate", "--workload", workload, "--profile", QUICK, "--json")

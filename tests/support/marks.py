@@ -1,6 +1,6 @@
 import pytest
 
 
-def variant(*values):
-    """A case that takes the path of one beside it, with another framework, fault or signal."""
-    return pytest.param(*values, marks=pytest.mark.variant)
+def slow(*values):
+    """A case that is left to `scripts/test --all`."""
+    return pytest.param(*values, marks=pytest.mark.slow)

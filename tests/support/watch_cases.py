@@ -25,7 +25,7 @@ class Case:
     """One that must be raised. With none, a job that is fed must have no warning."""
     faults: dict = field(default_factory=dict)
     in_ci: bool = False
-    is_variant: bool = False
+    is_slow: bool = False
 
     @property
     def name(self):
@@ -45,11 +45,11 @@ SLOW_RANK = "--workers 1 --sleep-ms 10 --slow-rank 1"
 CASES = [
     Case("plain", "--cpu-ms 3 --batches 40 --seconds 9 --persistent --evaluate --save", "none"),
     Case("plain", "--cpu-ms 3", "none", faults={"rbps": 32e6}),
-    Case("plain", "--workers 1 --cpu-ms 10", "workers", in_ci=True, is_variant=True),
+    Case("plain", "--workers 1 --cpu-ms 10", "workers", in_ci=True, is_slow=True),
     Case("plain", "--workers 0 --cpu-ms 4", "workers"),
     Case("plain", "--sleep-ms 20", "workers"),
     Case("plain", "--workers 3 --cpu-ms 20", "cpu"),
-    Case("plain", "--cpu-ms 8", "cpu", "host.cpu-quota", {"quota": 0.8}, in_ci=True),
+    Case("plain", "--cpu-ms 8", "cpu", "host.cpu-quota", {"quota": 0.8}, in_ci=True, is_slow=True),
     Case("plain", "--cpu-ms 8", "cpu", "host.affinity", {"cpus": 1}),
     Case("plain", "", "storage-bandwidth", faults={"rbps": 8e6}, in_ci=True),
     Case("plain", "", "storage-iops", faults={"riops": 80}),
@@ -61,10 +61,10 @@ CASES = [
         "storage-bandwidth",
         faults={"bytes_per_s": 6e6},
         in_ci=True,
-        is_variant=True,
+        is_slow=True,
     ),
     Case("plain", "--seconds 8", "storage-iops", faults={"iops": 60}),
-    Case("plain", RESTARTS, "workers", "host.worker-restarts", in_ci=True),
+    Case("plain", RESTARTS, "workers", "host.worker-restarts", in_ci=True, is_slow=True),
     Case("plain", "--batches 20 --start-ms 600 --persistent --seconds 7", "none"),
     Case("plain", "--leak-kb 400 --seconds 8", "none", "host.memory-growth", in_ci=True),
     Case("plain", "", "none", faults={"gpu": 1}),
@@ -78,7 +78,7 @@ CASES = [
     Case("with_lightning", f"{RESTARTS} --seconds 8", "workers", "host.worker-restarts"),
     Case("with_lightning", "", "storage-iops", faults={"riops": 80}),
     Case("with_keras", "--cpu-ms 1 --evaluate --save --batches 30 --seconds 8", "none"),
-    Case("with_keras", "--workers 1 --cpu-ms 12", "workers", in_ci=True),
+    Case("with_keras", "--workers 1 --cpu-ms 12", "workers", in_ci=True, is_slow=True),
     Case("with_keras", "--workers 4 --cpu-ms 24", "cpu"),
     Case("with_keras", "--workers 4 --cpu-ms 15 --python-map", "contention"),
     Case("with_keras", "", "storage-latency", faults={"open_s": 0.025}),

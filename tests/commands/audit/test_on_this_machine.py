@@ -37,6 +37,7 @@ def test_a_machine_with_no_gpu_is_no_training_node(iopath):
     assert "found 0 of the 1 expected" in outcome.stdout
 
 
+@pytest.mark.slow
 def test_a_loader_that_is_short_of_cpu_only_warns(audit):
     outcome = audit("--emulate", "50000", "--skip", "storage")
     feed = outcome.record["feed"]

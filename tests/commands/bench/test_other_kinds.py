@@ -22,6 +22,7 @@ def test_int8_really_quantises_the_convolutions(bench):
     assert runtime["provider"] == "CPUExecutionProvider"
 
 
+@pytest.mark.slow
 def test_a_detector_is_timed_in_its_three_parts(bench):
     flags = ("--batch-size", 1, "--resolution", 64, "--precision", "fp32")
     [case] = bench("infer", "detr", *flags).cases
@@ -60,6 +61,7 @@ def test_two_ranks_scale_and_recover_from_losing_one(bench):
     assert two["recovery_s"] > two["checkpoint_s"] > 0
 
 
+@pytest.mark.slow
 def test_sharded_and_pipelined_training_run(bench):
     flags = ("--ranks", 2, "--scaling", "strong", "--strategy", "fsdp,pipeline", "--no-recovery")
     for case in bench("scaling", ":plain", *flags, "--batch-size", 8).cases:

@@ -10,7 +10,7 @@ from tests.support.watch_cases import CASES, job_command, run_case
 
 def marked(case):
     needs_root = case.faults.keys() - {"gpu", "ranks", "cpus"}
-    marks = [pytest.mark.root] * bool(needs_root) + [pytest.mark.variant] * case.is_variant
+    marks = [pytest.mark.root] * bool(needs_root) + [pytest.mark.slow] * case.is_slow
     return pytest.param(case, id=case.name, marks=marks)
 
 

@@ -64,6 +64,7 @@ def test_each_sample_comes_once_an_epoch_across_ranks_in_a_new_order(numbered, w
     assert set(first[0]) != set(second[0])
 
 
+@pytest.mark.slow
 def test_torchruns_ranks_are_found_and_stay_in_step(images, tmp_path):
     (tmp_path / "train.py").write_text(RANK_SCRIPT)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
