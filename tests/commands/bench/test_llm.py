@@ -135,6 +135,7 @@ def test_an_open_loop_shows_the_queue_that_a_closed_one_hides(load):
     assert opened.first_token_s.p90 > 4 * closed.first_token_s.p50
 
 
+@pytest.mark.alone
 def test_a_sweep_stops_at_the_knee(load):
     cases = load({"slots": 4, "first_s": 0.3}, sweep=True, requests=None).benchmarks
     assert [(case.concurrency, case.is_knee) for case in cases][-2:] == [(4, True), (8, False)]
