@@ -40,6 +40,7 @@ class Case:
 
 
 # The step takes 200 samples/s, or 22 MB/s of files.
+# Taking a batch can cost a slow host 5% of that step, so the fed jobs in CI have a longer one.
 RESTARTS = "--batches 10 --start-ms 600"
 SLOW_RANK = "--workers 1 --sleep-ms 10 --slow-rank 1"
 CASES = [
@@ -66,9 +67,15 @@ CASES = [
     Case("plain", "--seconds 8", "storage-iops", faults={"iops": 60}),
     Case("plain", RESTARTS, "workers", "host.worker-restarts", in_ci=True, is_slow=True),
     Case("plain", "--batches 20 --start-ms 600 --persistent --seconds 7", "none"),
-    Case("plain", "--leak-kb 400 --seconds 8", "none", "host.memory-growth", in_ci=True),
+    Case(
+        "plain",
+        "--leak-kb 1000 --step-ms 250 --seconds 8",
+        "none",
+        "host.memory-growth",
+        in_ci=True,
+    ),
     Case("plain", "", "none", faults={"gpu": 1}),
-    Case("plain", "--reads-back 4", "none", "job.host-syncs", {"gpu": 1}, in_ci=True),
+    Case("plain", "--reads-back 4 --step-ms 250", "none", "job.host-syncs", {"gpu": 1}, in_ci=True),
     Case("plain", "--workers 1 --cpu-ms 10", "workers", faults={"gpu": 1}),
     Case("plain", "--workers 1 --cpu-ms 2", "none", faults={"ranks": 2}),
     Case("plain", SLOW_RANK, "workers", "feed.straggler", {"ranks": 2}, in_ci=True),
