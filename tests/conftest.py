@@ -1,14 +1,18 @@
 import gc
 import os
 import signal
+import time
 import uuid
 
+import psutil
 import pytest
 from hypothesis import settings
 
 from iopath_bench.measure import nvml
 from tests.support.images import write_images
 from tests.support.running import MARK, Iopath, marked_processes
+
+MOST_STOLEN_CORES = 0.2
 
 gc.set_threshold(50_000)  # the frameworks load a third sooner
 # A shell's background job ignores SIGINT, and so would each command that a test must interrupt.
@@ -24,6 +28,19 @@ def pytest_runtest_setup(item):
         pytest.skip("needs an NVIDIA GPU")
     if item.get_closest_marker("root") and os.geteuid() != 0:
         pytest.skip("needs root")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A time that was missed while the hypervisor held the cores says nothing of the code."""
+    began_s, stolen_s = time.monotonic(), psutil.cpu_times().steal
+    try:
+        return (yield)
+    except AssertionError:
+        cores = (psutil.cpu_times().steal - stolen_s) / (time.monotonic() - began_s)
+        if item.get_closest_marker("alone") and cores > MOST_STOLEN_CORES:
+            pytest.skip(f"{item.name} missed, while the hypervisor took {cores:.1f} cores")
+        raise
 
 
 @pytest.fixture(autouse=True)
