@@ -22,11 +22,11 @@ from tests.support.pages import PAGES, blocks_of
 from tests.support.pci import Part, lspci_text, port, write_sysfs
 from tests.support.running import PROJECT, finish
 from tests.support.servers import chat_server, free_port, program, running
+from tests.support.stopping import STOPS_WITHIN_S
 
 _UNDER_A_LAUNCHER = re.compile(r"(?:srun|torchrun) .*? (?=iopath )")
 _PROGRESS = re.compile(rb"^( *\d+ s|NODE)  ", re.MULTILINE)
 _SILENT_S = 8  # with --brief, there is no progress
-_STOPS_WITHIN_S = 30
 
 
 def documented_commands():
@@ -82,7 +82,7 @@ def interrupt_at_first_progress(process):
         seen += chunk
     if process.poll() is None:
         os.killpg(process.pid, signal.SIGINT)
-        process.wait(_STOPS_WITHIN_S)
+        process.wait(STOPS_WITHIN_S)
     outcome = finish(process)
     outcome.stderr = seen.decode(errors="replace") + outcome.stderr
     return outcome

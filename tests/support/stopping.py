@@ -33,7 +33,7 @@ saturate.fio = true
 suite.inference.enabled = false
 suite.training.models = ["{_MODEL}"]
 """
-_STOPS_WITHIN_S = 30
+STOPS_WITHIN_S = 30
 
 
 class Workplace:
@@ -58,10 +58,10 @@ class Workplace:
     def stop(self, process, number):
         process.send_signal(number)
         try:
-            process.wait(_STOPS_WITHIN_S)
+            process.wait(STOPS_WITHIN_S)
         except subprocess.TimeoutExpired:
             process.kill()
-            return [f"it still ran {_STOPS_WITHIN_S} s later", *self.harm(finish(process))]
+            return [f"it still ran {STOPS_WITHIN_S} s later", *self.harm(finish(process))]
         return self.harm(finish(process))
 
     def harm(self, outcome):
