@@ -1,10 +1,8 @@
 import gc
 import os
 import signal
-import time
 import uuid
 
-import psutil
 import pytest
 from hypothesis import settings
 
@@ -12,7 +10,7 @@ from iopath_bench.measure import nvml
 from tests.support.images import write_images
 from tests.support.running import MARK, Iopath, marked_processes
 
-MOST_STOLEN_CORES = 0.2
+pytest_plugins = ["pytester", "tests.support.noisy_host"]
 
 gc.set_threshold(50_000)  # the frameworks load a third sooner
 # A shell's background job ignores SIGINT, and so would each command that a test must interrupt.
@@ -28,19 +26,6 @@ def pytest_runtest_setup(item):
         pytest.skip("needs an NVIDIA GPU")
     if item.get_closest_marker("root") and os.geteuid() != 0:
         pytest.skip("needs root")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item):
-    """A time that was missed while the hypervisor held the cores says nothing of the code."""
-    began_s, stolen_s = time.monotonic(), psutil.cpu_times().steal
-    try:
-        return (yield)
-    except AssertionError:
-        cores = (psutil.cpu_times().steal - stolen_s) / (time.monotonic() - began_s)
-        if item.get_closest_marker("alone") and cores > MOST_STOLEN_CORES:
-            pytest.skip(f"{item.name} missed, while the hypervisor took {cores:.1f} cores")
-        raise
 
 
 @pytest.fixture(autouse=True)
