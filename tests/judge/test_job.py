@@ -109,6 +109,22 @@ def test_workers_that_rest_and_are_seldom_waited_for_are_not_too_few(running, bo
     assert with_verdict(replace(feed, ranks=(rank,)), NODE, SETTINGS).bottleneck == bottleneck
 
 
+@pytest.mark.parametrize(
+    ("workers", "running", "stolen", "bottleneck"),
+    [
+        (8, 7.8, 7, "workers"),  # only the idle CPUs were robbed
+        (8, 7.8, 0, "cpu"),  # other programs would stay
+        (16, 7.8, 7, "cpu"),  # the workers were robbed
+        (2, 7.8, 7, "cpu"),  # each has several threads, so there is no telling
+    ],
+)
+def test_steal_that_spares_the_workers_leaves_room_for_more(workers, running, stolen, bottleneck):
+    seen = Evidence(job_cores=running + 0.5, other_cores=7, stolen_cores=stolen, run_queue_cores=0)
+    feed, findings = judge(wait=0.6, idle=0.6, workers=workers, running=running, evidence=seen)
+    assert feed.bottleneck == bottleneck
+    assert ("hypervisor" in findings["host.other-load"].message) == bool(stolen)
+
+
 def test_storage_is_named_without_guessing_its_kind():
     feed, findings = judge(wait=0.6, idle=0.6, blocked=12)
     assert (feed.bottleneck, feed.fixes) == ("unknown", ())

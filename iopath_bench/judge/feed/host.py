@@ -86,14 +86,17 @@ def _thread_pools(seen: Evidence) -> Iterator[Finding]:
 
 def other_load(machine: Machine, seen: Evidence) -> Iterator[Finding]:
     others = seen.other_cores or 0
-    if others >= _OTHER_LOAD_FRACTION * len(machine.allowed_cpus):
-        yield host_warning(
-            "other-load",
-            "other load",
-            f"other programs, or the hypervisor, took {others:.1f} of the job's "
-            f"{units.count(len(machine.allowed_cpus), 'CPU')}.",
-            "find them with `top`, or measure again when the machine is quiet.",
-        )
+    if others < _OTHER_LOAD_FRACTION * len(machine.allowed_cpus):
+        return
+    if (seen.stolen_cores or 0) > others / 2:
+        taker = "the hypervisor"
+        fix = "its share varies, so measure again on a quiet host before you add cores."
+    else:
+        taker = "other programs"
+        fix = "find them with `top`, or measure again when the machine is quiet."
+    cpus = units.count(len(machine.allowed_cpus), "CPU")
+    message = f"{others:.1f} of the job's {cpus} went elsewhere, mostly to {taker}."
+    yield host_warning("other-load", "other load", message, fix)
 
 
 def _shared_memory(feed: Feed, machine: Machine) -> Iterator[Finding]:

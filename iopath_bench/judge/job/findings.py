@@ -43,10 +43,12 @@ def job_findings(feed: JobFeed, machine: Machine, settings: WatchSettings) -> It
             message=message,
             fix=fix,
         )
-    if reason in ("full-cores", "pinned-workers", "slowed-step"):
+    lacks_cores = reason in ("full-cores", "pinned-workers", "slowed-step")
+    if lacks_cores:
         yield from cpu_findings(machine, feed.evidence)
-        if not feed.evidence.workers_started:  # a short-lived worker's last work counts as others'
-            yield from other_load(machine, feed.evidence)
+    # A short-lived worker's last work counts as other load.
+    if (lacks_cores or reason == "few-workers") and not feed.evidence.workers_started:
+        yield from other_load(machine, feed.evidence)
     yield from habit_findings(feed, reason, settings)
     yield from noise_findings(feed, settings)
     yield from _caveats(feed)

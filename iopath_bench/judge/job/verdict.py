@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from iopath_bench.judge.feed.evidence import free_cores
 from iopath_bench.judge.feed.rates import starved_interval
+from iopath_bench.judge.job.cores import cores_left
 from iopath_bench.judge.job.fixes import job_fixes
 from iopath_bench.judge.job.loss import estimated_loss, is_stretched
 from iopath_bench.judge.job.reasons import Reason, bottleneck_for, find_reason
@@ -14,10 +14,8 @@ from iopath_bench.settings.schema import Thresholds
 
 
 def with_verdict(feed: JobFeed, machine: Machine, settings: Thresholds) -> JobFeed:
-    seen = feed.evidence
-    busy_cores = None if seen.other_cores is None else seen.other_cores + (seen.job_cores or 0)
-    free = free_cores(machine, seen.job_cores, busy_cores)
-    feed = replace(feed, evidence=replace(seen, free_cores=free), fixes=())
+    seen = replace(feed.evidence, free_cores=cores_left(feed, machine))
+    feed = replace(feed, evidence=seen, fixes=())
     feed = _estimated(feed, machine, settings) if feed.starved_is_estimate else _measured(feed)
     if (reason := starvation_reason(feed, machine, settings)) is None:
         return replace(feed, bottleneck="unknown" if feed.starved_fraction is None else "none")
