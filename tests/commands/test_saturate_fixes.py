@@ -16,7 +16,7 @@ from tests.support.running import QUICK, finish, wait_for_progress
 SATURATE = ["saturate", "--profile", QUICK, "--json"]
 SLOW_SECOND_RANK = """
 import os, time
-evict, delay_s = os.posix_fadvise, 0.1 if os.environ.get("RANK") == "1" else 0.025
+evict, delay_s = os.posix_fadvise, 0.4 if os.environ.get("RANK") == "1" else 0.1
 if "iopath_bench.worker" in __import__("sys").orig_argv:
     os.posix_fadvise = lambda *arguments: (time.sleep(delay_s), evict(*arguments))
 """
@@ -82,13 +82,13 @@ def test_other_kinds_of_data_are_generated_and_fed(iopath, model, sample_bytes):
 @pytest.mark.slow
 def test_rates_are_totals_over_ranks_and_the_straggler_is_named(iopath, images):
     iopath.plant(SLOW_SECOND_RANK)
-    job = ["--data", images, "--cache", "cold", "--batch-size", 2, "--emulate", 40]
+    job = ["--data", images, "--cache", "cold", "--batch-size", 2, "--emulate", 10]
     outcome = iopath(*SATURATE, *job, "--gpus", 2)
     feed = outcome.record["feed"]
-    # Each has two workers: the first rank's supply 80 samples/s, and the second's 20.
+    # Each has two workers: the first rank's supply 20 samples/s, and the second's 5.
     rates = trial_of(outcome.record, "delivered")["rank_samples_per_s"]
-    assert rates == pytest.approx([40, 19], rel=0.15)
-    assert feed["ceiling_samples_per_s"] == pytest.approx(80, rel=0.05)
+    assert rates == pytest.approx([10, 5], rel=0.15)
+    assert feed["ceiling_samples_per_s"] == pytest.approx(20, rel=0.05)
     assert feed["delivered_samples_per_s"] == pytest.approx(sum(rates))
     assert outcome.finding("feed.straggler")["subject"] == "rank 1"
 

@@ -15,7 +15,7 @@ from iopath_bench.worker.timing import Schedule
 from tests.support.channels import Inbox
 from tests.support.feeds import judged_feed
 
-BATCH_SIZE = 2
+BATCH_SIZE = 6  # the arithmetic leaves out the hand-over, which can take a slow host 7 ms a batch
 DELAY_S = 0.04
 
 
@@ -39,8 +39,8 @@ def test_starvation_is_the_computed_one(workers, demand, starved):
     stopwatch, consumer = Stopwatch(inbox, time.monotonic()), PacedConsumer(BATCH_SIZE / demand)
     stopwatch.time_loop("ceiling", itertools.repeat(None), consumer.step, BATCH_SIZE, schedule())
     request = Request(
-        paths=["unused"] * 100,
-        labels=[0] * 100,
+        paths=["unused"] * 600,
+        labels=[0] * 600,
         cold=False,
         batch_size=BATCH_SIZE,
         workers=workers,
