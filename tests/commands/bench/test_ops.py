@@ -2,6 +2,7 @@ import csv
 import json
 
 import pytest
+import torch
 
 from iopath_bench.catalog.operators import FAMILIES, SIZES
 from iopath_bench.judge.bench.operators import operator_findings, with_bounds
@@ -120,4 +121,6 @@ def test_each_case_is_set_against_what_bounds_it():
 def test_on_a_gpu_every_result_is_right_and_none_is_beyond_the_peak(iopath):
     record = iopath("bench", "ops", "--ranks", 1, "--json").record
     assert {case["is_correct"] for case in record["benchmarks"]} == {True}
-    assert record["status"] == "pass"
+    # After a loader's test, this process is itself another user of the GPU.
+    expected = {"ops.shared-gpu"} if torch.cuda.is_initialized() else set()
+    assert {one["id"] for one in record["findings"] if one["status"] != "pass"} == expected
