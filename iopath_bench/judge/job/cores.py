@@ -10,9 +10,7 @@ _MOST_CORES_FOR_A_WORKER = 1.25  # more shows that other threads were counted wi
 
 def cores_left(feed: JobFeed, machine: Machine) -> float | None:
     seen = feed.evidence
-    if seen.other_cores is None:
-        return free_cores(machine, seen.job_cores, None)
-    taken = max(0, seen.other_cores - _stolen_while_waking(feed, machine))
+    taken = max(0, (seen.other_cores or 0) - _stolen_while_waking(feed, machine))
     return free_cores(machine, seen.job_cores, taken + (seen.job_cores or 0))
 
 
