@@ -3,27 +3,29 @@
 Each command is also a function here, and returns the `Record` that `--json` prints.
 """
 
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from iopath_bench.errors import InputError, IopathError, MeasurementError
-from iopath_bench.version import __version__
+from iopath_bench.core.errors import InputError, IopathError, MeasurementError
+from iopath_bench.core.version import __version__
 
 if TYPE_CHECKING:
-    from iopath_bench.commands.audit import audit
-    from iopath_bench.commands.bench import bench
-    from iopath_bench.commands.bench.llm import bench_llm
-    from iopath_bench.commands.bench.ops import bench_ops
-    from iopath_bench.commands.compare import compare
-    from iopath_bench.commands.fleet import fleet
-    from iopath_bench.commands.links import check_links
-    from iopath_bench.commands.run import Listener
-    from iopath_bench.commands.saturate import saturate
-    from iopath_bench.commands.storage import storage
-    from iopath_bench.commands.suite import suite
-    from iopath_bench.commands.watch import watch
-    from iopath_bench.record.document import Record
-    from iopath_bench.record.files import load_record, save_record
+    from iopath_bench.audit.command import audit
+    from iopath_bench.audit.suite import suite
+    from iopath_bench.bench.command import bench
+    from iopath_bench.bench.llm import bench_llm
+    from iopath_bench.bench.ops import bench_ops
+    from iopath_bench.compare.command import compare
+    from iopath_bench.compare.fleet import fleet
+    from iopath_bench.core.record import Record
+    from iopath_bench.core.record_files import load_record, save_record
+    from iopath_bench.pcie.command import check_links
+    from iopath_bench.pipeline.saturate.command import saturate
+    from iopath_bench.pipeline.watch.command import watch
+    from iopath_bench.storage.command import storage
+    from iopath_bench.system.run import Listener
 
 __all__ = [
     "InputError",
@@ -49,21 +51,21 @@ __all__ = [
 
 # Loaded on first use, so that `iopath --help` and the workers do not pay for every command.
 _HOMES = {
-    "Listener": "commands.run",
-    "Record": "record.document",
-    "audit": "commands.audit",
-    "bench": "commands.bench",
-    "bench_llm": "commands.bench.llm",
-    "bench_ops": "commands.bench.ops",
-    "check_links": "commands.links",
-    "compare": "commands.compare",
-    "fleet": "commands.fleet",
-    "load_record": "record.files",
-    "saturate": "commands.saturate",
-    "save_record": "record.files",
-    "storage": "commands.storage",
-    "suite": "commands.suite",
-    "watch": "commands.watch",
+    "Listener": "system.run",
+    "Record": "core.record",
+    "audit": "audit.command",
+    "bench": "bench.command",
+    "bench_llm": "bench.llm",
+    "bench_ops": "bench.ops",
+    "check_links": "pcie.command",
+    "compare": "compare.command",
+    "fleet": "compare.fleet",
+    "load_record": "core.record_files",
+    "saturate": "pipeline.saturate.command",
+    "save_record": "core.record_files",
+    "storage": "storage.command",
+    "suite": "audit.suite",
+    "watch": "pipeline.watch.command",
 }
 
 
@@ -71,3 +73,13 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing the folder `audit` would bind it here, and hide the function `audit`.
+        if not (name in _HOMES and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

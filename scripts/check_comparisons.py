@@ -14,8 +14,8 @@ from itertools import pairwise, permutations
 from pathlib import Path
 
 from iopath_bench import Record, audit, compare, fleet, load_record, save_record
-from iopath_bench.record.figures import compared_figures
-from iopath_bench.record.metrics import title_of
+from iopath_bench.compare.figures import compared_figures
+from iopath_bench.core.metrics import title_of
 from tests.support.gates import CODES, on_host, scaled, write_runs
 
 RUNS = 20

@@ -14,7 +14,7 @@ from pathlib import Path
 from tests.support.lab import io_cap, loop_disk
 
 TOLERANCE = 0.05
-MOST_COMMAND_S = 30
+MAX_COMMAND_S = 30
 CAPS = [("rbps", 5_000_000), ("rbps", 20_000_000), ("rbps", 100_000_000)]
 CAPS += [("riops", 50), ("riops", 200), ("riops", 2000)]
 CAPPED_JOBS = {
@@ -35,7 +35,7 @@ def main() -> None:
                 seconds = time.monotonic() - began
             field, jobs = CAPPED_JOBS[kind]
             gaps = {r["name"]: r[field] / cap - 1 for r in record["storage"] if r["name"] in jobs}
-            holds &= seconds <= MOST_COMMAND_S and max(map(abs, gaps.values())) <= TOLERANCE
+            holds &= seconds <= MAX_COMMAND_S and max(map(abs, gaps.values())) <= TOLERANCE
             shown = "  ".join(f"{name} {gap:+.1%}" for name, gap in gaps.items())
             print(f"{kind:5} {cap:11,}  {seconds:3.0f} s  {shown}", flush=True)
     sys.exit(not holds)

@@ -12,7 +12,7 @@ from triton.testing import do_bench
 
 import iopath_bench
 
-MOST_S = 60
+MAX_S = 60
 REST_S = 0.5
 REPEATS = 5
 
@@ -48,7 +48,7 @@ def main() -> None:
         "device2device bfloat16 524288×1024": (do_bench_s(lambda: target.copy_(source)), 0.03),
         "host2device bfloat16 131072×1024": (plain_copy_s(target[:131_072], pinned), 0.05),
     }
-    misses = record.duration_s > MOST_S or record.status != "pass"
+    misses = record.duration_s > MAX_S or record.status != "pass"
     for label, (reference_s, tolerance) in references.items():
         gap = times_s[label] / reference_s - 1
         misses |= abs(gap) > tolerance

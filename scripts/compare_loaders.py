@@ -21,19 +21,19 @@ from pathlib import Path
 
 import torch
 
-from iopath_bench.catalog.models import find_model
-from iopath_bench.record.feed import Step
-from iopath_bench.settings.tables import Window
-from iopath_bench.worker.frameworks import torch as framework
-from iopath_bench.worker.pictures import make_jpeg
-from iopath_bench.worker.timing import Schedule, time_steps
+from iopath_bench.core.settings import Window
+from iopath_bench.data.worker.jpegs import make_jpeg
+from iopath_bench.models.catalog import find_model
+from iopath_bench.models.frameworks import torch as framework
+from iopath_bench.system.record.timeline import Step
+from iopath_bench.system.timing import Schedule, time_steps
 from scripts import loader_contenders as contenders
 
 ALL_CPUS = sorted(os.sched_getaffinity(0))
 FEW_CORES = min(4, len(ALL_CPUS))
 HAS_GPU = torch.cuda.is_available()
 DEVICE, BATCH_SIZE, IMAGE_COUNT = ("cuda", 256, 4096) if HAS_GPU else ("cpu", 32, 1024)
-LEAST_SHARE_OF_CEILING, LEAST_TIMES_BEST_STOCK, LEAST_TIMES_STOCK_PER_CORE = 0.85, 2.3, 1.5
+MIN_SHARE_OF_CEILING, MIN_TIMES_BEST_STOCK, MIN_TIMES_STOCK_PER_CORE = 0.85, 2.3, 1.5
 ON_CPU, ON_GPU = "ImageLoader, CPU decoding", "ImageLoader, GPU decoding"
 LOADERS = {
     "stock": contenders.stock,
@@ -111,14 +111,14 @@ def meets_targets(rates: dict[tuple[str, int, int], float], ceiling: float | Non
     per_core = rates[ON_CPU, FEW_CORES, FEW_CORES] / rates["stock", FEW_CORES, FEW_CORES]
     print(f"\nOn {FEW_CORES} cores, CPU decoding gives {per_core:.2f} times the stock loader.")
     if ceiling is None:
-        return per_core >= LEAST_TIMES_STOCK_PER_CORE
+        return per_core >= MIN_TIMES_STOCK_PER_CORE
     on_gpu = rates[ON_GPU, FEW_CORES, FEW_CORES]
     best_stock = max(rate for (name, *_), rate in rates.items() if name == "stock")
     print(f"GPU decoding gives {on_gpu / best_stock:.2f} times the best stock loader on all cores.")
     return (
-        per_core >= LEAST_TIMES_STOCK_PER_CORE
-        and on_gpu >= LEAST_SHARE_OF_CEILING * ceiling
-        and on_gpu >= LEAST_TIMES_BEST_STOCK * best_stock
+        per_core >= MIN_TIMES_STOCK_PER_CORE
+        and on_gpu >= MIN_SHARE_OF_CEILING * ceiling
+        and on_gpu >= MIN_TIMES_BEST_STOCK * best_stock
     )
 
 

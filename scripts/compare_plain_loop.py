@@ -21,7 +21,7 @@ from torchvision import transforms
 
 CEILING_TOLERANCE = 0.05
 DELIVERED_TOLERANCE = 0.10
-MOST_COMMAND_S = 120
+MAX_COMMAND_S = 120
 PLAIN_CEILING_S = 10
 PLAIN_DELIVERED_S = 30
 
@@ -105,7 +105,7 @@ def main() -> None:
             sys.exit("this comparison needs a GPU")
         plain_ceiling, plain_delivered = plain_rates(feed)
 
-    holds = command_s <= MOST_COMMAND_S
+    holds = command_s <= MAX_COMMAND_S
     print(f"\n{'':10} {'iopath':>8} {'plain':>8} {'gap':>7}  allowed")
     for name, plain, tolerance in (
         ("ceiling", plain_ceiling, CEILING_TOLERANCE),
@@ -114,7 +114,7 @@ def main() -> None:
         ours = feed[f"{name}_samples_per_s"]
         holds &= abs(ours / plain - 1) <= tolerance
         print(f"{name:10} {ours:8,.0f} {plain:8,.0f} {ours / plain - 1:+7.1%}  {tolerance:.0%}")
-    print(f"{'command':10} {command_s:6.0f} s {'':17} {MOST_COMMAND_S} s")
+    print(f"{'command':10} {command_s:6.0f} s {'':17} {MAX_COMMAND_S} s")
     sys.exit(0 if holds else 1)
 
 

@@ -12,16 +12,16 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from iopath_bench.worker.pictures import make_jpeg
+from iopath_bench.data.worker.jpegs import make_jpeg
 from tests.support.fault_cases import CASES, GPU_CASES, Case, fault_lab
 
 PROFILE = Path(__file__).with_suffix(".toml")
 GPU_PROFILE = PROFILE.with_stem("fault_lab_gpu")
 IMAGE_COUNT = 1024
-LEAST_RIGHT_FRACTION = 0.95
-LEAST_GAIN = 1.2
-MOST_MEDIAN_ERROR, MOST_ERROR = 0.10, 0.25
-MOST_ERROR_ON_A_GPU = 0.15
+MIN_RIGHT_FRACTION = 0.95
+MIN_GAIN = 1.2
+MAX_MEDIAN_ERROR, MAX_ERROR = 0.10, 0.25
+MAX_ERROR_ON_A_GPU = 0.15
 ENDLESS_DEMAND = 20_000
 
 
@@ -42,7 +42,7 @@ def score(case: Case, record: dict[str, Any]) -> tuple[bool, list[float]]:
             tried.append(
                 f"{fix['id']} {predicted:,.0f} / {measured:,.0f} ({predicted / measured - 1:+.0%})"
             )
-            if max(predicted, measured) >= LEAST_GAIN * delivered:
+            if max(predicted, measured) >= MIN_GAIN * delivered:
                 errors.append(abs(predicted / measured - 1))
     named = {finding["id"] for finding in record["findings"]}
     is_right = found == case.answer and case.host_cause in (None, *named)
@@ -87,11 +87,11 @@ def main() -> None:
     print(f"The cause is right in {sum(rights)} of {len(rights)}; {flagged} controls were flagged.")
     print(f"{len(errors)} predictions are off by {median:.1%} at the median, {worst:.1%} at worst.")
     is_accurate = (
-        worst <= MOST_ERROR_ON_A_GPU
+        worst <= MAX_ERROR_ON_A_GPU
         if options.gpu
-        else median <= MOST_MEDIAN_ERROR and worst <= MOST_ERROR
+        else median <= MAX_MEDIAN_ERROR and worst <= MAX_ERROR
     )
-    sys.exit(flagged or not is_accurate or statistics.fmean(rights) < LEAST_RIGHT_FRACTION)
+    sys.exit(flagged or not is_accurate or statistics.fmean(rights) < MIN_RIGHT_FRACTION)
 
 
 if __name__ == "__main__":

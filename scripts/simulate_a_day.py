@@ -6,10 +6,10 @@ Usage, from the checkout: python -m scripts.simulate_a_day
 import resource
 import sys
 
-from iopath_bench.record.files import encode_record
+from iopath_bench.core.record_files import encode_record
 from tests.support.long_job import simulate
 
-MOST_MEMORY_BYTES, MOST_RECORD_BYTES = 100e6, 20e6
+MAX_MEMORY_BYTES, MAX_RECORD_BYTES = 100e6, 20e6
 
 
 def main() -> None:
@@ -18,7 +18,7 @@ def main() -> None:
     print(
         f"Memory peaked at {memory_bytes / 1e6:.1f} MB. The record is {record_bytes / 1e6:.1f} MB."
     )
-    sys.exit(memory_bytes >= MOST_MEMORY_BYTES or record_bytes >= MOST_RECORD_BYTES)
+    sys.exit(memory_bytes >= MAX_MEMORY_BYTES or record_bytes >= MAX_RECORD_BYTES)
 
 
 if __name__ == "__main__":

@@ -19,10 +19,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from iopath_bench.student import critical_t
+from iopath_bench.core.statistics import critical_t
 from scripts.seeded_training import JOBS
 
-MOST_OVERHEAD = 0.02
+MAX_OVERHEAD = 0.02
 # Fixed hashes lay out every run's dictionaries alike, and so even out their speed.
 ENVIRONMENT = {"CUBLAS_WORKSPACE_CONFIG": ":4096:8", "PYTHONHASHSEED": "0"}
 
@@ -111,7 +111,7 @@ def is_on_target(name: str, rounds: int) -> bool:
     margin = critical_t(0.1, len(costs) - 1) * statistics.stdev(costs) / len(costs) ** 0.5
     print(f"{name}: watching costs {cost:.2%}, and under {cost + margin:.2%} with 95% confidence.")
     print(f"The losses {'are identical' if len(digests) == 1 else 'DIFFER'}.", flush=True)
-    return cost + margin < MOST_OVERHEAD and len(digests) == 1
+    return cost + margin < MAX_OVERHEAD and len(digests) == 1
 
 
 def main() -> None:

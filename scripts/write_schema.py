@@ -12,8 +12,8 @@ from typing import Any
 
 import msgspec
 
-import iopath_bench.record
-from iopath_bench.record.document import FORMAT, Record
+import iopath_bench
+from iopath_bench.core.record import FORMAT, Record
 
 SCHEMA_FILE = Path(__file__).parents[1] / "docs/record.schema.json"
 
@@ -37,9 +37,15 @@ def _lines(entries: dict[str, Any], indent: str) -> str:
     return ",\n".join(f'{indent}"{key}": {json.dumps(value)}' for key, value in entries.items())
 
 
+def _record_files() -> list[Path]:
+    package = Path(iopath_bench.__file__).parent
+    patterns = ("core/*.py", "*/record.py", "*/record/*.py")
+    return sorted({path for pattern in patterns for path in package.glob(pattern)})
+
+
 def _field_docstrings() -> Iterator[tuple[str, str, str]]:
     """Python keeps none of them at run time, so msgspec cannot see them."""
-    for path in sorted(Path(iopath_bench.record.__file__).parent.glob("*.py")):
+    for path in _record_files():
         for node in ast.parse(path.read_text(encoding="utf-8")).body:
             for pair in pairwise(node.body if isinstance(node, ast.ClassDef) else ()):
                 match pair:

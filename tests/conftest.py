@@ -6,7 +6,7 @@ import uuid
 import pytest
 from hypothesis import settings
 
-from iopath_bench.measure import nvml
+from iopath_bench.system.gpu import nvidia
 from tests.support.images import write_images
 from tests.support.running import MARK, Iopath, marked_processes
 
@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not nvml.cards():
+    if item.get_closest_marker("gpu") and not nvidia.cards():
         pytest.skip("needs an NVIDIA GPU")
     if item.get_closest_marker("root") and os.geteuid() != 0:
         pytest.skip("needs root")

@@ -13,7 +13,7 @@ batch_size = 64
 cpu_batch_size = 2
 """
 RULE = """
-from iopath_bench.record.findings import Finding
+from iopath_bench.core.findings import Finding
 
 CHECK = "host"
 
@@ -34,7 +34,7 @@ def add_to_a_copy(folder, name, text):
 
 
 def test_a_rule_and_a_format(iopath, tmp_path):
-    add_to_a_copy(tmp_path, "judge/audit/rules/site_memory.py", RULE)
+    add_to_a_copy(tmp_path, "audit/judge/rules/site_memory.py", RULE)
     add_to_a_copy(tmp_path, "report/formats/txt.py", FORMAT)
     others = "devices,links,copy,gpu-health,storage,feed"
     outcome = iopath("audit", "--skip", others, "--out", "ids.txt")
@@ -43,7 +43,7 @@ def test_a_rule_and_a_format(iopath, tmp_path):
 
 
 def test_a_model(iopath, tmp_path):
-    add_to_a_copy(tmp_path, "catalog/data/models/squeeze.toml", MODEL)
+    add_to_a_copy(tmp_path, "models/definitions/squeeze.toml", MODEL)
     flags = ("--model", "squeeze", "--mode", "standard", "--device", "cpu", "--profile", QUICK)
     [case] = iopath("bench", "train", *flags, "--json").record["benchmarks"]
     assert (case["input_size"], case["batch_size"], case["samples_per_s"] > 0) == (32, 2, True)

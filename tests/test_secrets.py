@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from iopath_bench.measure.storage.volume import read_volume
 from iopath_bench.report.formats import extensions
+from iopath_bench.system.volume import read_volume
 from tests.support.running import QUICK
 from tests.support.servers import chat_server, program
 from tests.support.trees import write_tree

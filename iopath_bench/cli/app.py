@@ -20,7 +20,7 @@ from iopath_bench.cli import (
     watch,
 )
 from iopath_bench.cli.parsing import StrictCommand
-from iopath_bench.version import __version__
+from iopath_bench.core.version import __version__
 
 app = typer.Typer(
     help="Profile the path from disk to GPU: is it healthy, and will it keep the GPU fed?",

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from typer import BadParameter, Option, Typer
 
 import iopath_bench
-from iopath_bench import units
 from iopath_bench.cli import options
+from iopath_bench.core import units
 
 app = Typer(
     help="How fast is this hardware on this work? Every combination of the lists is a case.",

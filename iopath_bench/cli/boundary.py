@@ -12,11 +12,11 @@ import typer
 from iopath_bench.cli.console import complain
 from iopath_bench.cli.exit_codes import BAD_INPUT, INTERRUPTED, NOT_MEASURED
 from iopath_bench.cli.outputs import Outputs
-from iopath_bench.errors import InputError, IopathError
-from iopath_bench.measure.scratch import wait_for_cleanup
-from iopath_bench.record import redaction
-from iopath_bench.record.document import Record
-from iopath_bench.record.findings import Status
+from iopath_bench.core import redaction
+from iopath_bench.core.errors import InputError, IopathError
+from iopath_bench.core.findings import Status
+from iopath_bench.core.record import Record
+from iopath_bench.process.scratch import wait_for_cleanup
 
 _EXIT_CODES: dict[Status, int] = {"pass": 0, "warn": 0, "fail": 1, "unknown": NOT_MEASURED}
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from iopath_bench.errors import InputError
-from iopath_bench.record.files import load_record, record_files
-from iopath_bench.textfile import STANDARD_INPUT
+from iopath_bench.core.errors import InputError
+from iopath_bench.core.record_files import load_record, record_files
+from iopath_bench.core.textfile import STANDARD_INPUT
 
 _SETTINGS_THAT_ARE_READ = ("baseline", "data", "calibration")
 _QUOTED = re.compile(r"""(?=(["'])(.*?)\1)""")

@@ -14,10 +14,10 @@ import typer
 from iopath_bench.cli.boundary import guarded, interrupt_on_stop_signals
 from iopath_bench.cli.inputs import Inputs
 from iopath_bench.cli.outputs import Outputs
-from iopath_bench.commands.run import Listener
-from iopath_bench.errors import CommandError
-from iopath_bench.record.document import Record
-from iopath_bench.textfile import STANDARD_INPUT
+from iopath_bench.core.errors import CommandError
+from iopath_bench.core.record import Record
+from iopath_bench.core.textfile import STANDARD_INPUT
+from iopath_bench.system.run import Listener
 
 
 class JobOutputs(Outputs):

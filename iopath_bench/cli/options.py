@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from iopath_bench import units
+from iopath_bench.core import units
 
 if TYPE_CHECKING:
     from iopath_bench import Listener, Record

@@ -10,12 +10,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from iopath_bench.cli.inputs import identity
-from iopath_bench.commands.overwriting import REPORTS, Excerpt, read_excerpt, require_replaceable
-from iopath_bench.errors import InputError
-from iopath_bench.measure.claims import claim_on, hold
-from iopath_bench.measure.launch import find_cluster
-from iopath_bench.record.document import Record
-from iopath_bench.record.files import write_atomically
+from iopath_bench.core.errors import InputError
+from iopath_bench.core.overwriting import REPORTS, Excerpt, read_excerpt, require_replaceable
+from iopath_bench.core.record import Record
+from iopath_bench.core.record_files import write_atomically
+from iopath_bench.process.torchrun import find_cluster
+from iopath_bench.system.claims import claim_on, hold
 
 STANDARD_OUTPUT, _STANDARD_ERROR = 1, 2
 

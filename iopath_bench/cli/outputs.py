@@ -12,15 +12,15 @@ from iopath_bench.cli.console import show, show_bytes, tell
 from iopath_bench.cli.inputs import Inputs, files_in_settings, identity
 from iopath_bench.cli.output_file import STANDARD_OUTPUT, OutputFile
 from iopath_bench.cli.progress import Progress
-from iopath_bench.commands.run import Listener
-from iopath_bench.errors import InputError, MeasurementError
-from iopath_bench.record import redaction
-from iopath_bench.record.document import Record
-from iopath_bench.record.files import encode_record, save_record
+from iopath_bench.core import redaction
+from iopath_bench.core.errors import InputError, MeasurementError
+from iopath_bench.core.record import Record
+from iopath_bench.core.record_files import encode_record, save_record
+from iopath_bench.pipeline.report.trace import render_trace
 from iopath_bench.report.compose import compose, verdict_line
 from iopath_bench.report.formats import renderer_for
 from iopath_bench.report.terminal import draw
-from iopath_bench.report.trace import render_trace
+from iopath_bench.system.run import Listener
 
 
 class Outputs(Listener):

@@ -20,7 +20,7 @@ class StrictCommand(TyperCommand):
             raise BadParameter("it is nested too deeply.", ctx) from None
         except Exception as error:  # Click's usage error, whose class Typer does not export
             if hasattr(error, "message"):
-                from iopath_bench.record import redaction  # `--help` does without it
+                from iopath_bench.core import redaction  # `--help` does without it
 
                 error.message = redaction.error_text(error.message)
             raise

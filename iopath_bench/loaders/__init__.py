@@ -5,7 +5,7 @@ Each of those is one module, and `contract.LoaderModule` says what it provides.
 
 from typing import TYPE_CHECKING, Any
 
-from iopath_bench.errors import CorruptImageError
+from iopath_bench.core.errors import CorruptImageError
 
 if TYPE_CHECKING:
     from iopath_bench.loaders.images.loader import ImageLoader

@@ -2,32 +2,32 @@
 
 from importlib import import_module
 
-from iopath_bench import units
-from iopath_bench.errors import InputError
-from iopath_bench.record.document import Record
-from iopath_bench.record.job import JobFeed
+from iopath_bench.core import units
+from iopath_bench.core.errors import InputError
+from iopath_bench.core.record import Record
+from iopath_bench.pipeline.record.job import JobFeed
 from iopath_bench.report.text import printable
 from iopath_bench.report.view import Block, Headline
 
-_TOPICS = {
-    "audit": "audit",
-    "bench": "bench",
-    "check-links": "links",
-    "compare": "compare",
-    "fleet": "fleet",
-    "saturate": "feed",
-    "storage": "storage",
-    "suite": "suite",
-    "watch": "node",
+_VIEWS = {
+    "audit": "audit.report.audit",
+    "bench": "bench.report",
+    "check-links": "pcie.report.links",
+    "compare": "compare.report.compare",
+    "fleet": "compare.report.fleet",
+    "saturate": "pipeline.report.feed",
+    "storage": "storage.report.storage",
+    "suite": "audit.report.suite",
+    "watch": "pipeline.report.node",
 }
 
 
 def compose(record: Record) -> list[Block]:
     is_a_job = isinstance(record.feed, JobFeed) and not record.checks
-    topic = "job" if is_a_job else _TOPICS.get(record.command)
+    topic = "pipeline.report.job" if is_a_job else _VIEWS.get(record.command)
     if topic is None:
         raise InputError(f'this iopath cannot show a record of "{record.command}".', "upgrade it.")
-    return list(import_module(f"iopath_bench.report.{topic}").record_view(record))
+    return list(import_module(f"iopath_bench.{topic}").record_view(record))
 
 
 def verdict_line(record: Record) -> str:

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from iopath_bench.record.document import Record
+from iopath_bench.core.record import Record
 from iopath_bench.report.text import printable
 
 _UNITS = {

@@ -2,10 +2,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from iopath_bench.record.document import Record
-from iopath_bench.record.findings import WORST_FIRST, Finding
-from iopath_bench.record.links import normal_address
+from iopath_bench.core.findings import WORST_FIRST, Finding
+from iopath_bench.core.record import Record
 from iopath_bench.report.view import Block, Findings, Headline
+from iopath_bench.system.record.pci import normal_address
 
 
 def find(record: Record, *ids: str) -> Finding | None:

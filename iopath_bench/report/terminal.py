@@ -6,8 +6,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table as Grid
 from rich.text import Text
 
-from iopath_bench import units
-from iopath_bench.record.findings import Status
+from iopath_bench.core import units
+from iopath_bench.core.findings import Status
 from iopath_bench.report import view
 from iopath_bench.report.text import printable, sparkline
 

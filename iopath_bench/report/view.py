@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from iopath_bench.record.findings import Finding, Status
+from iopath_bench.core.findings import Finding, Status
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from iopath_bench import __version__, save_record
 from iopath_bench.cli.app import app
-from iopath_bench.record.findings import Finding
+from iopath_bench.core.findings import Finding
 from tests.support.feeds import dataset, judged_feed, trial
 from tests.support.records import record
 

@@ -12,9 +12,9 @@ import pytest
 from iopath_bench import InputError, load_record, save_record
 from iopath_bench.cli.inputs import Inputs
 from iopath_bench.cli.outputs import Outputs
-from iopath_bench.commands.overwriting import REPORTS, require_replaceable
+from iopath_bench.core.overwriting import REPORTS, require_replaceable
+from iopath_bench.pipeline.report.trace import render_trace
 from iopath_bench.report.formats import extensions, renderer_for
-from iopath_bench.report.trace import render_trace
 from tests.support.nodes import judged, measured
 from tests.support.records import record
 from tests.support.running import PROJECT

@@ -11,7 +11,7 @@ import yaml
 
 from iopath_bench import save_record
 from iopath_bench.cli.app import app
-from iopath_bench.settings.profile import load_profile
+from iopath_bench.core.profiles import load_profile
 from tests.support.nodes import judged, measured
 from tests.support.running import PROJECT
 from tests.support.servers import program

@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 import yaml
 
 from iopath_bench import save_record
-from iopath_bench.judge.audit.checks import Attempt
-from iopath_bench.judge.audit.judged import Stop
+from iopath_bench.audit.judge.checks import Attempt
+from iopath_bench.audit.judge.judged import Stop
 from tests.support import absent_nvml
 from tests.support.nodes import judged, measured, server
 from tests.support.running import PROJECT, finish, wait_until

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from iopath_bench.settings.profile import load_profile
+from iopath_bench.core.profiles import load_profile
 from tests.support.pages import PAGES, blocks_of
 from tests.support.public_names import command_lines
 

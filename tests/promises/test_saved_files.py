@@ -10,10 +10,10 @@ import msgspec
 import pytest
 
 import iopath_bench
-from iopath_bench.record.files import encode_record
+from iopath_bench.core.profiles import load_profile
+from iopath_bench.core.record_files import encode_record
 from iopath_bench.report.compose import compose
 from iopath_bench.report.formats import extensions, renderer_for
-from iopath_bench.settings.profile import load_profile
 from scripts.write_schema import SCHEMA_FILE, schema_text
 
 HERE = Path(__file__).parent

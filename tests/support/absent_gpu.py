@@ -41,7 +41,7 @@ class Libcuda:
 
 
 def install(sys, *libcuda):
-    from iopath_bench.measure.links import live, sysfs
+    from iopath_bench.pcie.measure import live, sysfs
 
     real = ctypes.CDLL
     ctypes.CDLL = lambda name, **k: Libcuda(*libcuda) if name == "libcuda.so.1" else real(name, **k)

@@ -49,7 +49,7 @@ def plant(iopath, *, gpu_link=(1, 16), drives=1, card=None, log="", hangs=None, 
 def install(folder, address, card, hangs, device, libcuda):
     import pynvml
 
-    from iopath_bench.measure import xids
+    from iopath_bench.system.gpu.nvidia import xids
 
     def answering(answer):
         def call(_handle, *arguments):

@@ -1,4 +1,4 @@
-from iopath_bench.worker.ranks import Ranks
+from iopath_bench.process.ranks import Ranks
 
 
 class Inbox:

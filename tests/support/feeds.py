@@ -5,21 +5,22 @@ import io
 from msgspec.structs import replace
 from rich.console import Console
 
-from iopath_bench.catalog.loaders import loaders_for
-from iopath_bench.catalog.models import find_model
-from iopath_bench.judge.feed.calibration import Calibration
-from iopath_bench.judge.feed.findings import feed_findings
-from iopath_bench.judge.feed.fixes import ranked_fixes
-from iopath_bench.judge.feed.rates import with_conclusions
-from iopath_bench.record.base import Interval
-from iopath_bench.record.dataset import Dataset
-from iopath_bench.record.document import Record
-from iopath_bench.record.feed import Evidence, Feed, Step, Trial
-from iopath_bench.record.machine import Machine
-from iopath_bench.record.volume import Volume
+from iopath_bench.core.profiles import load_profile
+from iopath_bench.core.record import Record
+from iopath_bench.core.structs import Interval
+from iopath_bench.data.catalog import loaders_for
+from iopath_bench.data.record import Dataset
+from iopath_bench.models.catalog import find_model
+from iopath_bench.pipeline.judge.feed.calibration import Calibration
+from iopath_bench.pipeline.judge.feed.findings import feed_findings
+from iopath_bench.pipeline.judge.feed.fixes import ranked_fixes
+from iopath_bench.pipeline.judge.feed.rates import with_conclusions
+from iopath_bench.pipeline.record.feed import Evidence, Feed, Trial
 from iopath_bench.report.compose import compose
 from iopath_bench.report.terminal import draw
-from iopath_bench.settings.profile import load_profile
+from iopath_bench.system.record.machine import Machine
+from iopath_bench.system.record.timeline import Step
+from iopath_bench.system.record.volume import Volume
 
 SETTINGS = load_profile().saturate
 

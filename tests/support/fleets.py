@@ -2,10 +2,10 @@
 
 import random
 
-from iopath_bench.judge.fleet.nodes import node_of
-from iopath_bench.judge.fleet.verdict import judge_fleet
-from iopath_bench.record.files import encode_record
-from iopath_bench.record.findings import overall_status
+from iopath_bench.compare.judge.fleet.nodes import node_of
+from iopath_bench.compare.judge.fleet.verdict import judge_fleet
+from iopath_bench.core.findings import overall_status
+from iopath_bench.core.record_files import encode_record
 from tests.support import nodes
 
 # A sound node's rates vary by this much, as a standard deviation.

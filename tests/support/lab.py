@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from iopath_bench.measure.cgroups import Cgroups
+from iopath_bench.system.cgroups import Cgroups
 from tests.support.running import wait_until
 
 _V1_IO_FILES = {

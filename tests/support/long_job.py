@@ -2,15 +2,15 @@
 
 import random
 
-from iopath_bench.commands.run import recording
-from iopath_bench.judge.job.verdict import with_verdict
-from iopath_bench.measure.process_tree import Process
-from iopath_bench.measure.watch.inbox import Call, Report
-from iopath_bench.measure.watch.observation import Observation
-from iopath_bench.measure.watch.reader import Reading
-from iopath_bench.record.job import JobFeed, JobLoader
-from iopath_bench.record.timeline import DiskSample, GpuSample, NodeSample
-from iopath_bench.settings.profile import load_profile
+from iopath_bench.core.profiles import load_profile
+from iopath_bench.pipeline.judge.job.verdict import with_verdict
+from iopath_bench.pipeline.measure.inbox import Call, Report
+from iopath_bench.pipeline.measure.observation import Observation
+from iopath_bench.pipeline.measure.reader import Reading
+from iopath_bench.pipeline.record.job import JobFeed, JobLoader
+from iopath_bench.system.record.timeline import DiskSample, GpuSample, NodeSample
+from iopath_bench.system.run import recording
+from iopath_bench.system.sampling.process_tree import Process
 from tests.support.feeds import machine
 
 PERIOD_S, TICKS_IN_AN_EPOCH, WAIT_FRACTION = 0.2, 300, 0.25

@@ -5,24 +5,24 @@ import math
 import msgspec
 from msgspec.structs import replace
 
-from iopath_bench.judge.audit.checks import Attempt, judge_checks
-from iopath_bench.judge.feed.findings import feed_findings
-from iopath_bench.judge.links.coverage import coverage_findings
-from iopath_bench.judge.links.findings import link_findings
-from iopath_bench.judge.links.topology import Topology
-from iopath_bench.judge.links.verdicts import judge_links
-from iopath_bench.measure.links.lspci import parse_lspci
-from iopath_bench.record.audit import GpuDriver, GpuHealth, Host, NumaNode
-from iopath_bench.record.feed import Step
-from iopath_bench.record.findings import overall_status
-from iopath_bench.record.links import GpuCopy
-from iopath_bench.record.machine import Gpu
-from iopath_bench.record.storage import StorageResult
-from iopath_bench.record.timeline import GpuSample, Timeline
-from iopath_bench.record.volume import HugePages, Layer, Volume
-from iopath_bench.report.audit import record_view as audit_view
-from iopath_bench.report.suite import record_view as suite_view
-from iopath_bench.settings.profile import load_profile
+from iopath_bench.audit.judge.checks import Attempt, judge_checks
+from iopath_bench.audit.report.audit import record_view as audit_view
+from iopath_bench.audit.report.suite import record_view as suite_view
+from iopath_bench.core.findings import overall_status
+from iopath_bench.core.profiles import load_profile
+from iopath_bench.pcie.judge.coverage import coverage_findings
+from iopath_bench.pcie.judge.findings import link_findings
+from iopath_bench.pcie.judge.topology import Topology
+from iopath_bench.pcie.judge.verdicts import judge_links
+from iopath_bench.pcie.measure.lspci import parse_lspci
+from iopath_bench.pcie.record import GpuCopy
+from iopath_bench.pipeline.judge.feed.findings import feed_findings
+from iopath_bench.storage.record import StorageResult
+from iopath_bench.system.record.gpu import GpuDriver, GpuHealth
+from iopath_bench.system.record.host import Host, NumaNode
+from iopath_bench.system.record.machine import Gpu
+from iopath_bench.system.record.timeline import GpuSample, Step, Timeline
+from iopath_bench.system.record.volume import HugePages, Layer, Volume
 from tests.support.feeds import judged_feed, machine, trial
 from tests.support.pci import Part, lspci_text, port, switch
 from tests.support.records import record

@@ -5,7 +5,7 @@ import time
 import psutil
 import pytest
 
-MOST_STOLEN_CORES = 0.2
+MAX_STOLEN_CORES = 0.2
 RERUNS = 2
 
 
@@ -25,6 +25,6 @@ def pytest_runtest_call(item):
         return (yield)
     except AssertionError as miss:
         cores = (psutil.cpu_times().steal - stolen_s) / (time.monotonic() - began_s)
-        if item.get_closest_marker("alone") and cores > MOST_STOLEN_CORES:
+        if item.get_closest_marker("alone") and cores > MAX_STOLEN_CORES:
             raise NoisyHostError(f"missed, while the hypervisor took {cores:.1f} cores") from miss
         raise

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from iopath_bench import check_links
-from iopath_bench.record.links import SPEEDS_GTS
+from iopath_bench.system.record.pci import SPEEDS_GTS
 from tests.support.trees import link_to, write_tree
 
 # Class name and number, vendor and model, and their ids.

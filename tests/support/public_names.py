@@ -11,9 +11,9 @@ import typer
 import iopath_bench
 import iopath_bench.loaders
 from iopath_bench.cli.app import app
-from iopath_bench.record.metrics import METRICS
+from iopath_bench.core.metrics import METRICS
+from iopath_bench.core.profiles import shipped_profiles
 from iopath_bench.report.formats import extensions
-from iopath_bench.settings.profile import shipped_profiles
 
 
 def command_lines(command=None, path="iopath"):
@@ -49,7 +49,7 @@ def _described(name, thing):
 
 
 def _is_ours(base):
-    return base.__module__.startswith("iopath_bench.errors")
+    return base.__module__.startswith("iopath_bench.core.errors")
 
 
 def _if(condition, word):

@@ -1,5 +1,5 @@
-from iopath_bench.record.document import FORMAT, Record
-from iopath_bench.record.operators import OpCase
+from iopath_bench.bench.record.operators import OpCase
+from iopath_bench.core.record import FORMAT, Record
 from tests.support.feeds import machine
 
 

@@ -1,4 +1,4 @@
-from iopath_bench.settings.profile import load_profile
+from iopath_bench.core.profiles import load_profile
 from tests.support.running import QUICK
 
 

@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from iopath_bench.commands.run import recording
-from iopath_bench.judge.job.findings import job_findings
-from iopath_bench.judge.job.verdict import with_verdict
-from iopath_bench.record.feed import Evidence
-from iopath_bench.record.job import JobFeed, JobLoader, Rank, Training, Use
+from iopath_bench.core.profiles import load_profile
+from iopath_bench.pipeline.judge.job.findings import job_findings
+from iopath_bench.pipeline.judge.job.verdict import with_verdict
+from iopath_bench.pipeline.record.feed import Evidence
+from iopath_bench.pipeline.record.job import JobFeed, JobLoader, Rank, Training, Use
 from iopath_bench.report.compose import compose
-from iopath_bench.settings.profile import load_profile
+from iopath_bench.system.run import recording
 from tests.support.feeds import machine
 
 SETTINGS, NODE = load_profile().watch, machine(16)

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_map
 
-from iopath_bench.errors import InputError
+from iopath_bench.core.errors import InputError
+from iopath_bench.data.reference.contract import MEAN, STD
 from iopath_bench.loaders.bad_files import BAD_FILE, why_unreadable
-from iopath_bench.loaders.contract import MEAN, STD
+from iopath_bench.loaders.images.batch_buffers import Parcel, Tensors
 from iopath_bench.loaders.images.cpu import decode_crop
 from iopath_bench.loaders.images.crops import Crop
-from iopath_bench.loaders.images.parcels import Parcel, Tensors
 from iopath_bench.loaders.images.waiting import wait_for_stream
 
 if TYPE_CHECKING:

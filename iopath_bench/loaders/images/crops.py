@@ -5,8 +5,8 @@ import random
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from iopath_bench.errors import InputError
-from iopath_bench.loaders.contract import CROP_AREA, CROP_ASPECT
+from iopath_bench.core.errors import InputError
+from iopath_bench.data.reference.contract import CROP_AREA, CROP_ASPECT
 
 _ATTEMPTS = 10  # as RandomResizedCrop
 

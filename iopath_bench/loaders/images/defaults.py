@@ -6,7 +6,7 @@ from typing import Literal
 
 import torch
 
-from iopath_bench.errors import InputError, MeasurementError
+from iopath_bench.core.errors import InputError, MeasurementError
 
 Decoder = Literal["gpu", "cpu"]
 

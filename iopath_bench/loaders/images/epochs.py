@@ -2,7 +2,7 @@
 
 import torch
 
-from iopath_bench.errors import InputError
+from iopath_bench.core.errors import InputError
 
 _SEED_BITS = 63
 

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 import triton
 
-from iopath_bench.errors import MeasurementError
+from iopath_bench.core.errors import MeasurementError
 from iopath_bench.loaders.images.kernel import resample
 from iopath_bench.loaders.images.nvjpeg import NvJpeg, RefusedError
 from iopath_bench.loaders.images.waiting import wait_for_stream
 
-_MOST_DECODED_BYTES = 2**28  # at a time, however large the images. A batch of ImageNet's fits.
+_MAX_DECODED_BYTES = 2**28  # at a time, however large the images. A batch of ImageNet's fits.
 _PITCH_MULTIPLE = 64
 
 
@@ -21,7 +21,7 @@ class GpuDecoder:
     """Works on the current stream."""
 
     def __init__(self) -> None:
-        self._canvas = torch.empty(_MOST_DECODED_BYTES, dtype=torch.uint8, device="cuda")
+        self._canvas = torch.empty(_MAX_DECODED_BYTES, dtype=torch.uint8, device="cuda")
         wait_for_stream()  # nvJPEG needs this thread to have the GPU's context
         self._nvjpeg = NvJpeg()
 
@@ -82,6 +82,6 @@ def _layout(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _groups(entries: np.ndarray) -> Iterator[np.ndarray]:
     while len(entries):
         ends = np.cumsum(3 * _layout(entries)[1])
-        count = np.searchsorted(ends, _MOST_DECODED_BYTES, side="right")
+        count = np.searchsorted(ends, _MAX_DECODED_BYTES, side="right")
         yield entries[:count]
         entries = entries[count:]

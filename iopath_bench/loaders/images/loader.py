@@ -13,8 +13,8 @@ from weakref import WeakSet
 import torch
 from torchvision.datasets import DatasetFolder
 
-from iopath_bench.errors import CorruptImageError, InputError
-from iopath_bench.loaders.contract import CROP_AREA, CROP_ASPECT, MEAN, STD, Batch
+from iopath_bench.core.errors import CorruptImageError, InputError
+from iopath_bench.data.reference.contract import CROP_AREA, CROP_ASPECT, MEAN, STD, Batch
 from iopath_bench.loaders.images import defaults, ranks
 from iopath_bench.loaders.images.assembly import Assembled, Output
 from iopath_bench.loaders.images.crops import CentreCrops, Crops, RandomCrops

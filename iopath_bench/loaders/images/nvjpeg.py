@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 import torchvision
 
-from iopath_bench.errors import MeasurementError
+from iopath_bench.core.errors import MeasurementError
 
 _GPU_HYBRID_BACKEND, _HARDWARE_BACKEND = 2, 3
 # With pipelining, nvJPEG is faster alone, and half as fast beside a training step.
 _HW_DECODE_NO_PIPELINE = 1
 _OUTPUT_PLANAR_RGB = 3
-_PLANES, _MOST_PLANES = 3, 4
+_PLANES, _MAX_PLANES = 3, 4
 # A bad parameter, a bad JPEG, two kinds of "not supported", and an incomplete bitstream.
 _REFUSALS = (2, 3, 4, 9, 10)
 _LIBRARY_NAMES = ("libnvjpeg.so.13", "libnvjpeg.so.12")
@@ -50,7 +50,7 @@ class NvJpeg:
         stream: int,
     ) -> None:
         """From the host's addresses in `files`, to each one's three on the device in `planes`."""
-        images = np.zeros((len(files), 2, _MOST_PLANES), np.int64)  # as nvjpegImage_t
+        images = np.zeros((len(files), 2, _MAX_PLANES), np.int64)  # as nvjpegImage_t
         images[:, 0, :_PLANES], images[:, 1, :_PLANES] = planes, pitches[:, None]
         arrays = [np.ascontiguousarray(array, np.int64) for array in (files, lengths, images)]
         decoder = (self._handle, self._state)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from iopath_bench.errors import InputError
+from iopath_bench.core.errors import InputError
 
 
 @dataclass(frozen=True)

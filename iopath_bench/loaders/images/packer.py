@@ -13,14 +13,14 @@ import torch
 from PIL import Image
 from torch.utils.data import Dataset
 
-from iopath_bench.errors import InputError
+from iopath_bench.core.errors import InputError
 from iopath_bench.loaders.bad_files import BAD_FILE, why_unreadable
 from iopath_bench.loaders.images import damage
+from iopath_bench.loaders.images.batch_buffers import Contents, Parcel
 from iopath_bench.loaders.images.cpu import crop_picture, decode_crop, decode_picture
 from iopath_bench.loaders.images.crops import Crop, Crops
 from iopath_bench.loaders.images.jpeg import plain_jpeg
 from iopath_bench.loaders.images.order import Order
-from iopath_bench.loaders.images.parcels import Contents, Parcel
 from iopath_bench.loaders.images.samples import Samples
 from iopath_bench.loaders.images.transforms import Transforms, generators_restored, seed_generators
 from iopath_bench.loaders.reading import open_sample

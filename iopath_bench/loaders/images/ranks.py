@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from iopath_bench.errors import InputError
+from iopath_bench.core.errors import InputError
 
 # Each launcher's variables for the rank and the world size. One that may start another comes
 # after it: mpirun and torchrun inherit the variables of the srun that reached their node.

@@ -9,7 +9,7 @@ import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 from torchvision.datasets import DatasetFolder, ImageFolder
 
-from iopath_bench.errors import InputError
+from iopath_bench.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
 Source: TypeAlias = PathLike | DatasetFolder | Iterable[tuple[PathLike, int]]

@@ -13,9 +13,9 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from iopath_bench.loaders.images.assembly import Assembled, Assembler, Output
+from iopath_bench.loaders.images.batch_buffers import Parcel
 from iopath_bench.loaders.images.order import Order
 from iopath_bench.loaders.images.packer import Packer
-from iopath_bench.loaders.images.parcels import Parcel
 
 PARCELS_AHEAD_EACH = 2
 BATCHES_AHEAD = 2

@@ -11,7 +11,7 @@ import torch
 from torchvision.datasets import DatasetFolder
 from torchvision.datasets.folder import default_loader, pil_loader
 
-from iopath_bench.errors import InputError
+from iopath_bench.core.errors import InputError
 from iopath_bench.loaders.images.samples import Samples, has_own_getitem
 
 Transform = Callable[[Any], Any]

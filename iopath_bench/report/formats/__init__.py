@@ -4,8 +4,8 @@ import pkgutil
 from collections.abc import Callable
 from importlib import import_module
 
-from iopath_bench.errors import InputError
-from iopath_bench.record.document import Record
+from iopath_bench.core.errors import InputError
+from iopath_bench.core.record import Record
 
 
 def extensions() -> list[str]:

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from iopath_bench.record.comparison import Comparison, Fleet
-from iopath_bench.record.document import Record
-from iopath_bench.record.figures import figures_of
-from iopath_bench.record.traits import traits_of
+from iopath_bench.compare.figures import figures_of
+from iopath_bench.compare.record import Comparison, Fleet
+from iopath_bench.compare.traits import traits_of
+from iopath_bench.core.record import Record
 from iopath_bench.report.text import printable
 
 # Many spreadsheets split at ";", quoted or not, so a cell can begin there too.

@@ -8,8 +8,8 @@ from itertools import groupby
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from iopath_bench import units
-from iopath_bench.record.document import Record
+from iopath_bench.core import units
+from iopath_bench.core.record import Record
 from iopath_bench.report.compose import byline, compose
 from iopath_bench.report.text import printable
 from iopath_bench.report.view import label_of

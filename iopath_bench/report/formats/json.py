@@ -1,3 +1,3 @@
-from iopath_bench.record.files import encode_record as render
+from iopath_bench.core.record_files import encode_record as render
 
 __all__ = ["render"]

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from iopath_bench import units
-from iopath_bench.record.document import Record
+from iopath_bench.core import units
+from iopath_bench.core.record import Record
 from iopath_bench.report import view
 from iopath_bench.report.compose import byline, compose
 from iopath_bench.report.text import printable, sparkline

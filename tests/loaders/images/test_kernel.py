@@ -9,9 +9,9 @@ import torch
 from PIL import Image
 from torchvision.transforms.functional import pil_to_tensor
 
+from iopath_bench.data.worker.jpegs import make_jpeg
 from iopath_bench.loaders.images.cpu import decode_crop
 from iopath_bench.loaders.images.crops import Crop, Span
-from iopath_bench.worker.pictures import make_jpeg
 
 SIZE = 20
 CROPS = [

@@ -10,11 +10,11 @@ from scipy.stats import ks_2samp
 from torchvision import transforms
 from torchvision.transforms import functional
 
+from iopath_bench.data.reference.contract import MEAN, STD
+from iopath_bench.data.worker.jpegs import make_jpeg
 from iopath_bench.loaders import ImageLoader
-from iopath_bench.loaders.contract import MEAN, STD
 from iopath_bench.loaders.images.crops import RandomCrops
 from iopath_bench.loaders.images.packer import Packer
-from iopath_bench.worker.pictures import make_jpeg
 
 SIZE = 64
 SUBSAMPLED = {"420.jpg", "422.jpg", "restarts.jpg"}

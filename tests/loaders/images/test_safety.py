@@ -18,9 +18,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from iopath_bench import InputError
+from iopath_bench.data.worker.jpegs import make_jpeg
 from iopath_bench.loaders import CorruptImageError, ImageLoader
 from iopath_bench.loaders.images.jpeg import plain_jpeg
-from iopath_bench.worker.pictures import make_jpeg
 from tests.support.running import wait_until
 
 WHOLE = make_jpeg(0)

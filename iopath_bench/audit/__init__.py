@@ -1,0 +1,1 @@
+"""`audit` and `suite`: is this node fit to deploy?"""

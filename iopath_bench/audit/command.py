@@ -1,0 +1,104 @@
+from collections.abc import Iterable
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+from msgspec.structs import replace
+
+from iopath_bench.audit.judge.baseline import expectations_from
+from iopath_bench.audit.record import CheckName
+from iopath_bench.audit.sequence import Sequence
+from iopath_bench.core.errors import InputError, unknown_name
+from iopath_bench.core.findings import Finding
+from iopath_bench.core.profile_schema import Profile
+from iopath_bench.core.profiles import ProfileSource, load_profile
+from iopath_bench.core.record import Record
+from iopath_bench.core.record_files import load_record
+from iopath_bench.models.catalog import find_model
+from iopath_bench.pipeline.saturate.plan import find_demand
+from iopath_bench.system.run import Listener, recording
+
+_TABLES = ("audit", "links", "storage", "saturate")
+
+
+def audit(
+    *,
+    scratch: str | Path | None = None,
+    baseline: str | Path | None = None,
+    write: bool | None = None,
+    emulate: str | float | None = None,
+    skip: Iterable[str] = (),
+    profile: ProfileSource = None,
+    listener: Listener | None = None,
+) -> Record:
+    """Is this node fit to deploy? A check that cannot run is in the record, and raises nothing."""
+    resolved, caveats = prepare_audit(
+        profile, scratch=scratch, baseline=baseline, write=write, emulate=emulate, skip=skip
+    )
+    # This process never asks NVML, which can block for ever on a lost GPU.
+    with recording("audit", audit_tables(resolved), listener, asks_nvml=False) as run:
+        Sequence(run, resolved, caveats).carry_out()
+    return run.record
+
+
+def prepare_audit(
+    profile: ProfileSource,
+    *,
+    scratch: str | Path | None,
+    baseline: str | Path | None,
+    write: bool | None,
+    emulate: str | float | None,
+    skip: Iterable[str],
+) -> tuple[Profile, list[Finding]]:
+    """The settings, with a baseline's expectations in them, and what qualifies that baseline."""
+    skipped = _switched_off(skip)
+    resolved = load_profile(
+        profile,
+        audit={
+            "scratch": scratch,
+            "baseline": baseline,
+            "checks": skipped,
+            "load_free_gpus": False if "copy" in skipped else None,
+        },
+        storage={"write": write},
+        saturate={"emulate": emulate},
+    )
+    _refuse_unknown_names(resolved)
+    resolved, caveats = _with_baseline(resolved)
+    if write is None and resolved.audit.expect.at_least.write_bytes_per_s:
+        resolved = replace(resolved, storage=replace(resolved.storage, write=True))
+    return resolved, caveats
+
+
+def _switched_off(skip: Iterable[str]) -> dict[str, str]:
+    names = [skip] if isinstance(skip, str) else list(skip)
+    for name in names:
+        if name not in get_args(CheckName):
+            raise unknown_name("check", name, get_args(CheckName))
+    return dict.fromkeys(names, "off")
+
+
+def _refuse_unknown_names(profile: Profile) -> None:
+    """Now, and not as a check that could not run, minutes later."""
+    settings = profile.saturate
+    model = find_model(settings.model)
+    if settings.emulate is not None:
+        find_demand(settings.emulate, settings.model, model)
+
+
+def _with_baseline(profile: Profile) -> tuple[Profile, list[Finding]]:
+    source = profile.audit.baseline
+    if source is None:
+        return profile, []
+    baseline = load_record(source)
+    if baseline.pci is None or not baseline.complete:
+        raise InputError(
+            f"{source} is no finished record of a node's devices.",
+            "make one on a good node: iopath audit --out good-node.json",
+        )
+    expect, caveats = expectations_from(baseline, profile.audit, audit_tables(profile))
+    return replace(profile, audit=replace(profile.audit, expect=expect)), caveats
+
+
+def audit_tables(profile: Profile) -> dict[str, object]:
+    return {name: msgspec.to_builtins(getattr(profile, name)) for name in _TABLES}

@@ -1,0 +1,71 @@
+"""What each probe runs. Its record reaches the audit through the listener."""
+
+from pathlib import Path
+
+from iopath_bench.core.errors import MeasurementError
+from iopath_bench.core.profile_schema import Profile
+from iopath_bench.core.profiles import load_profile
+from iopath_bench.pcie.command import check_links
+from iopath_bench.pipeline.saturate.command import saturate
+from iopath_bench.process.scratch import default_scratch
+from iopath_bench.storage.command import storage as measure_storage
+from iopath_bench.system.gpu.nvidia.health import read_gpu_driver
+from iopath_bench.system.gpu.nvidia.xids import read_xids
+from iopath_bench.system.host import read_host
+from iopath_bench.system.machine import read_machine
+from iopath_bench.system.record.gpu import GpuDriver
+from iopath_bench.system.run import Listener, recording
+
+
+def host(_: Profile, listener: Listener) -> None:
+    listener.progress("reading the host's set-up")
+    with recording("audit", {}, listener, asks_nvml=False) as run:
+        run.record.host = read_host()
+
+
+def gpus(_: Profile, listener: Listener) -> None:
+    listener.progress("asking the GPUs' driver")
+    with recording("audit", {}, listener, asks_nvml=False) as run:
+        run.record.gpu_driver = GpuDriver(xids=(xids := read_xids()))
+        run.checkpoint()  # if the driver now hangs, its log may say why
+        run.record.machine, run.record.gpu_driver = read_machine(), read_gpu_driver(xids)
+
+
+def links(profile: Profile, listener: Listener) -> None:
+    listener.progress("reading the PCIe links")
+    check_links(under_load=False, profile=profile, listener=listener)
+
+
+def copy(profile: Profile, listener: Listener) -> None:
+    listener.progress("copying to each GPU")
+    check_links(under_load=True, profile=profile, listener=listener)
+
+
+def storage(profile: Profile, listener: Listener) -> None:
+    listener.progress("opening the scratch folder")
+    measure_storage(_scratch(profile), profile=profile, listener=listener)
+
+
+def feed(profile: Profile, listener: Listener) -> None:
+    listener.progress("preparing to feed a model")
+    has_had_fio = profile.audit.checks.storage != "off"
+    changes: dict[str, object] = {"fio": False if has_had_fio else None}
+    if profile.saturate.workload is None:
+        changes["scratch"] = _scratch(profile)
+    saturate(profile=load_profile(profile, saturate=changes), listener=listener)
+
+
+def _scratch(profile: Profile) -> Path:
+    """One that was named is never made: a mount that is missing must not be checked as /."""
+    named = profile.audit.scratch or profile.saturate.scratch
+    folder = Path(named).expanduser() if named else default_scratch()
+    try:
+        if not named:
+            folder.mkdir(parents=True, exist_ok=True)
+        folder.stat()
+    except OSError as error:
+        raise MeasurementError(
+            f"cannot use {folder}: {error.strerror}.",
+            "check that it is mounted, or give --scratch another folder on that storage.",
+        ) from error
+    return folder

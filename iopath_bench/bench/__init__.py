@@ -1,0 +1,1 @@
+"""`bench`: how fast is this hardware on this work?"""

@@ -1,1 +1,0 @@
-"""Models, accelerators and loaders, as data with sources."""

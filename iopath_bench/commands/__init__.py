@@ -1,1 +1,0 @@
-"""One module for each command. Each returns a `Record`, and is also the Python API."""

@@ -1,0 +1,1 @@
+"""`compare` and `fleet`: saved records, side by side."""

@@ -1,0 +1,1 @@
+"""What every topic shares: the record's envelope, findings, profiles, errors and units."""

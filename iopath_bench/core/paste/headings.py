@@ -1,0 +1,115 @@
+"""The lines that say whose output follows: headings and shell prompts."""
+
+import re
+
+from iopath_bench.core.paste.prefixes import HOST, is_output
+
+_RULE = re.compile(r" *-{8,} *")
+_HOST_LIST = re.compile(rf" *({HOST}(?:[\[\],][\w.,\[\]-]*)?)(?: \(\d+\))? *")
+_FROM_A_TOOL = re.compile(
+    rf" *(?:({HOST}) \| [A-Z]+!?(?: \| rc=-?\d+)? (?:>>|=>)"  # ansible
+    rf"|(?:ok|changed|fatal): \[({HOST})\](?:: \w+!)? =>"  # ansible-playbook
+    rf"|\[\d+\] [\d:]{{8}} \[(?:SUCCESS|FAILURE)\] (?:\w+@)?({HOST}))"  # parallel-ssh
+)
+_FROM_A_LOOP = re.compile(
+    rf" *(?:[=#*-]{{2,}}>?|#) *(?i:(?:host|hostname|node):? )?(?:(?<=> )(?:[\w.-]*/)+)?({HOST}?)"
+    r"(?:\.txt|\.log|\.out)?:? *(?:<?[=#*-]{2,})? *"
+)
+_BARE = re.compile(rf"(?i:(?:host|hostname|node|on):? )?({HOST}):? *")
+_BRACKETED = re.compile(rf" *[\[(]({HOST})[\])]:? *")
+_JOB_OPTION = re.compile(r"\s*(?:[;#]|[a-z_]+\s*(?:=|$))")
+_LINES_TO_A_RUN = 200
+_SAYS_HOST = re.compile(r"\W*(?:host|hostname|node): \w", re.IGNORECASE)
+_NUMBERED = re.compile(r"[A-Za-z][\w.-]*\d.*|\d+(?:\.\d+){3}")
+_NOT_A_MACHINE = re.compile(
+    r"(?:gen|nvme|sd|md|eth|mlx|slot|card|test|run|job|step|raid|seq|rand|qd)[\d_nkm]+"
+    r"|gpu_?\d|[ahv]100|[bh]200|l40s?|rtx\d+",  # but `gpu01` is a node
+    re.IGNORECASE,
+)
+_TOOL = r"(?:lspci|nvidia-smi|fio)\b"
+_PROMPT = re.compile(
+    rf" *(?:\([\w.-]+\) ?)?(?:\[[\w.-]+@({HOST})[ :][^\]\n]*\] ?"
+    rf"|[\w.-]+@({HOST})(?:[: ][^$#%\n]*)?)"
+    r"[$#%](?: |$)| *\$ | *\+ (?=ssh )"  # the last, from `set -x`
+    rf"| *({HOST})(?::[~/]\S* ?)?[$#] (?=(?:sudo )?{_TOOL})"
+)
+_RUNS_ELSEWHERE = re.compile(
+    r"(?:ssh(?: -[iloFJp] ?\S+| -\w+)* (?:[\w.-]+@)?"
+    r"|srun(?: -\S+)*? (?:-w ?|--nodelist=)"
+    rf"|kubectl(?: -n \S+)? exec(?: -[nc] \S+| -\w+)* (?:pod/)?)({HOST}) "
+)
+_RUNS_A_TOOL = re.compile(rf"\$ (?:(?:ssh|srun|kubectl) .*|sudo )?\b{_TOOL}")
+_REFUSAL = re.compile(
+    r"not found|Permission denied|password is required|^ssh: |NVIDIA-SMI has failed"
+)
+_UNREACHED = re.compile(
+    rf"(?:pdsh@{HOST}:|clush:|srun: error:|ssh: (?:connect to host|Could not resolve hostname))"
+    rf" ({HOST}(?:\[[\d,-]+\])?)[: ]"
+)
+
+
+def is_numbered(name: str) -> bool:
+    """As the nodes of a cluster are, and the titles in a report seldom."""
+    return _NUMBERED.fullmatch(name) is not None
+
+
+def is_a_node(name: str) -> bool:
+    return is_numbered(name) and not _NOT_A_MACHINE.fullmatch(name)
+
+
+def family_of(name: str) -> str:
+    """The same for `trn1` and `trn02`."""
+    return re.sub(r"\d+", "0", name)
+
+
+def prompt_in(line: str) -> tuple[str | None, str] | None:
+    """The host that runs the command, and the command."""
+    prompt = _PROMPT.match(line)
+    if prompt is None:
+        return None
+    command = line[prompt.end() :]
+    remote = _RUNS_ELSEWHERE.match(command)
+    return remote[1] if remote else prompt[1] or prompt[2] or prompt[3], command
+
+
+def runs_a_tool(command: str) -> bool:
+    """On one machine, unlike a script, a loop or `cat`."""
+    return _RUNS_A_TOOL.match(command) is not None
+
+
+def is_refusal(line: str) -> bool:
+    """Whether the line says that a command never started."""
+    return _REFUSAL.search(line) is not None
+
+
+def unreached_host(line: str) -> str | None:
+    complaint = _UNREACHED.match(line)
+    return complaint[1] if complaint else None
+
+
+def heading_at(lines: list[str], at: int) -> tuple[str, int, bool] | None:
+    """The host, the heading's length in lines, and whether it could be no other kind of title."""
+    line = lines[at]
+    if tool := _FROM_A_TOOL.match(line):
+        return tool[1] or tool[2] or tool[3], 1, True
+    if _RULE.fullmatch(line):  # dshbak and clush -b
+        name, rule = [*lines[at + 1 : at + 3], "", ""][:2]
+        hosts = _HOST_LIST.fullmatch(name)
+        if hosts and rule == line:
+            return hosts[1], 3, is_numbered(hosts[1]) or "[" in name
+        return None
+    title = _FROM_A_LOOP.fullmatch(line) or _BARE.fullmatch(line) or _BRACKETED.fullmatch(line)
+    if not title or not (is_a_node(title[1]) or _SAYS_HOST.match(line)):
+        return None
+    following = next((one for one in lines[at + 1 : at + 4] if one.strip()), "")
+    if is_output(line) or (title.re is _BARE and not is_output(following)):
+        return None
+    if title.re is _BRACKETED and _is_a_job(title[1], lines[at + 1 : at + _LINES_TO_A_RUN]):
+        return None
+    return title[1], 1, False
+
+
+def _is_a_job(name: str, below: list[str]) -> bool:
+    """A section of fio's job file has options, or is named again when the file is run."""
+    following = next((line for line in below if line.strip()), "")
+    return bool(_JOB_OPTION.match(following)) or any(f"{name}: (g" in line for line in below)

@@ -1,0 +1,52 @@
+"""What can be known of a loader without importing its framework."""
+
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from iopath_bench.core.catalog import Entry, read_entry
+from iopath_bench.core.errors import unknown_name
+
+ReadPattern = Literal["whole", "chunked", "first-page", "stream", "buffered-stream", "records"]
+STREAMS: tuple[ReadPattern, ...] = ("stream", "buffered-stream")
+
+
+class Loader(Entry, frozen=True, kw_only=True):
+    title: str
+    module: str
+    aliases: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    """Modules that it imports, beyond the framework."""
+    read_pattern: ReadPattern
+    """How it reads one sample. The storage stage is timed with the same requests."""
+    sample_bytes: int | None = None
+    """On disk, where that is not the dataset's own size."""
+    value_bytes: int = 4
+    """In a batch, for each of the model's input values."""
+    decodes_as: str | None = None
+    """The loader whose CPU cost it shares."""
+    is_packed: bool = False
+    """It reads files of its own, made from the dataset's."""
+    decodes_on_gpu: bool = False
+    keeps_files_in_memory: bool = False
+    overlaps_the_step: bool = True
+    is_a_fix: bool = True
+    changes: str | None = None
+    """What it does to the pixels or the shuffle."""
+    code: str | None = None
+
+
+@cache
+def loaders_for(data: str, framework: str) -> dict[str, Loader]:
+    everything = read_entry(
+        Path(__file__).with_name("loaders.toml"), dict[str, dict[str, dict[str, Loader]]]
+    )
+    return everything[data].get(framework, {})
+
+
+def loader_name(data: str, framework: str, given: str) -> str:
+    known = loaders_for(data, framework)
+    for name, loader in known.items():
+        if given in (name, *loader.aliases):
+            return name
+    raise unknown_name(f"{framework} loader", given, known)

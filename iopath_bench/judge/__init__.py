@@ -1,1 +1,0 @@
-"""Pure functions from measurements and thresholds to findings. No clock, file or device."""

@@ -1,1 +1,0 @@
-"""Reads the machine and runs programs. Nothing here judges."""

@@ -1,0 +1,1 @@
+"""The models that iopath trains, and the one training step."""

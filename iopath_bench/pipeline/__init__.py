@@ -1,0 +1,1 @@
+"""`saturate` and `watch`: is the GPU fed, and if not, why?"""

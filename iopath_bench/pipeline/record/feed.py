@@ -1,0 +1,218 @@
+"""What `saturate` measures: how well the input path feeds a training step."""
+
+from typing import Literal
+
+import msgspec
+
+from iopath_bench.core.structs import Frozen, Interval
+from iopath_bench.data.record import Cache, Dataset, Framework
+from iopath_bench.models.record import Consumer
+from iopath_bench.pipeline.record.fixes import Fix, Needs
+from iopath_bench.system.record.timeline import Step
+
+ColdReads = Literal["from-storage", "from-cache", "from-memory", "unknown"]
+StageName = Literal["storage", "decode", "copy"]
+Bottleneck = Literal[
+    "none",
+    "storage-bandwidth",
+    "storage-iops",
+    "storage-latency",
+    "cpu",
+    "workers",
+    "transfer",
+    "contention",
+    "unknown",
+]
+MORE_READERS = 4
+"""How many times the job's readers probe for a cap on storage."""
+TrialName = Literal[
+    "ceiling",
+    "busy-ceiling",
+    "decoding-ceiling",
+    "delivered",
+    "first-epoch",
+    "storage",
+    "storage-more-readers",
+    "storage-whole-files",
+    "storage-small-requests",
+    "storage-stream",
+    "storage-records",
+    "decode",
+    "copy",
+    "fix",
+]
+
+
+class Evidence(Frozen, frozen=True, kw_only=True):
+    """The timeline's means over one trial."""
+
+    job_cores: float | None = None
+    free_cores: float | None = None
+    """Cores that the job was allowed to use, and that nobody used."""
+    other_cores: float | None = None
+    """Other programs' use of the job's CPUs, and a hypervisor's."""
+    stolen_cores: float | None = None
+    """The hypervisor's part of that."""
+    idle_steal_cores: float | None = None
+    """Steal that was charged to idle CPUs. It counts as free, and not in the two above."""
+    yardstick_s: float | None = None
+    run_queue_cores: float | None = None
+    busy_worker_threads: float | None = None
+    """In the loader process that had the most."""
+    fewest_worker_cpus: int | None = None
+    workers_started: int | None = None
+    storage_read_fraction: float | None = None
+    drive_read_fraction: float | None = None
+    """What the data's drives read for anyone, as a share of what the job asked for."""
+    gpu_utilization_fraction: float | None = None
+    sm_activity_fraction: float | None = None
+
+
+class Trial(Frozen, frozen=True, kw_only=True):
+    """One timed window, after its warm-up."""
+
+    name: TrialName
+    start_s: float
+    samples_per_s: float
+    interval: Interval | None
+    """`None` where the window held too few rounds to tell."""
+    steps: list[Step]
+    """Of this node's first rank."""
+    rank_samples_per_s: tuple[float, ...] = ()
+    first_step_s: float | None = None
+    readers: int | None = None
+    fix: str | None = None
+    evidence: Evidence = Evidence()
+
+    @property
+    def end_s(self) -> float:
+        return self.steps[-1].time_s
+
+    @property
+    def margin_fraction(self) -> float | None:
+        return self.interval.high / self.samples_per_s - 1 if self.interval else None
+
+
+class Stage(Frozen, frozen=True, kw_only=True):
+    name: StageName
+    samples_per_s: float | None
+    bytes_per_s: float | None = None
+
+
+class SlowTail(Frozen, frozen=True, kw_only=True):
+    """The samples that took over ten times the median CPU time."""
+
+    median_s: float
+    slowest_s: float
+    sample_fraction: float
+    time_fraction: float
+    examples: tuple[str, ...]
+
+
+class GpuDecoding(Frozen, frozen=True, kw_only=True):
+    """One GPU's decoder, flat out, beside the step of the `decoding-ceiling` trial."""
+
+    samples_per_s: float
+    sample_cpu_s: float
+    """Of the thread that drives it."""
+
+
+class Supply(Frozen, frozen=True, kw_only=True):
+    """An estimate of how much of an absent accelerator's demand this node could meet."""
+
+    accelerator: str
+    demand_samples_per_s: float
+    demand_source: str
+    supplied_fraction: float
+
+
+class FeedVerdict(Frozen, frozen=True, kw_only=True, tag_field="kind"):
+    """What is said of any training loop, be it iopath's or the user's. Rates are over all ranks."""
+
+    consumer: Consumer
+    demand_source: str | None = None
+    """Where an emulated consumer's pace comes from."""
+    ceiling_samples_per_s: float | None = None
+    delivered_samples_per_s: float | None = None
+    starved_fraction: float | None = None
+    starved_is_estimate: bool = False
+    starved_interval: Interval | None = None
+    bottleneck: Bottleneck = "unknown"
+    stages: tuple[Stage, ...] = ()
+    fixes: tuple[Fix, ...] = ()
+    trials: tuple[Trial, ...] = ()
+
+    def trial(self, name: TrialName) -> Trial | None:
+        return next((trial for trial in self.trials if trial.name == name), None)
+
+    def rate(self, name: TrialName) -> float | None:
+        trial = self.trial(name)
+        return trial.samples_per_s if trial else None
+
+
+class Feed(FeedVerdict, frozen=True, kw_only=True, tag="model"):
+    model: str
+    framework: Framework
+    framework_version: str | None = None
+    loader: str
+    workers: int
+    """For each rank, as is the batch size."""
+    batch_size: int
+    batch_bytes: int | None = None
+    decodes_on_gpu: bool = False
+    sends_float32: bool | None = None
+    is_pinned: bool | None = None
+    rank_count: int = 1
+    node_count: int = 1
+    cache: Cache
+    """Warm also where reads were meant to be cold, and could not be made so."""
+    cold_reads: ColdReads | None = None
+    """Where the reads that were meant to be cold came from."""
+    cacheable_bytes: int | None = None
+    dataset: Dataset
+    stored_sample_bytes: int | None = None
+    """Where the loader keeps samples at a size of its own."""
+
+    device: str | None = None
+    gpu_address: str | None = None
+    gpu_local_cpus: tuple[int, ...] = ()
+    precision: str | None = None
+
+    inconclusive: Literal["noise", "cached-reads"] | None = None
+    """Why the two rates give no verdict."""
+    first_epoch_samples_per_s: float | None = None
+    restarting_samples_per_s: float | None = None
+    """An estimate for workers that start anew for each epoch, where that costs 5% or more."""
+    needs: Needs | None = None
+    sample_cpu_s: dict[str, float] = msgspec.field(default_factory=dict)
+    """By loader: the CPU time to make one sample, with every core busy."""
+    gpu_decoding: GpuDecoding | None = None
+    slow_tail: SlowTail | None = None
+    supplies: tuple[Supply, ...] = ()
+
+    @property
+    def sample_bytes(self) -> float:
+        """As this run's loader reads them."""
+        return self.stored_sample_bytes or self.dataset.sample_bytes
+
+    @property
+    def is_starved(self) -> bool:
+        return self.bottleneck != "none" and self.inconclusive is None
+
+    @property
+    def storage_is_untested(self) -> bool:
+        """The judged reads were to be cold, came from memory, and were fast for that."""
+        is_cached = self.cold_reads in ("from-cache", "from-memory")
+        is_slow_anyway = self.bottleneck.startswith("storage")
+        return is_cached and not is_slow_anyway and self.trial("first-epoch") is None
+
+    @property
+    def max_workers(self) -> int | None:
+        """For each rank. Each worker streams files of its own, so more would have none."""
+        dataset = self.dataset
+        is_sharded = dataset.kind != "images" and dataset.fully_listed and not dataset.generated
+        return max(1, dataset.file_count // self.rank_count) if is_sharded else None
+
+    @property
+    def has_a_worker_per_shard(self) -> bool:
+        return self.max_workers is not None and self.workers >= self.max_workers

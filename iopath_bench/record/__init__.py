@@ -1,1 +1,0 @@
-"""The typed, versioned record of one run: what was measured, and what was concluded."""

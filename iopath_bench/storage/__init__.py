@@ -1,0 +1,1 @@
+"""`storage`: what can this storage deliver?"""

@@ -1,0 +1,1 @@
+"""The machine: its GPUs, cgroups and mounts, and the one sampler."""

@@ -1,0 +1,133 @@
+"""Raw samples. Every `time_s` in a record counts from the start of its run, on one clock."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from iopath_bench.core.structs import Frozen
+from iopath_bench.system.record.pci import Link
+
+Phase = Literal["start-up", "steady", "epoch-boundary", "checkpoint", "evaluation"]
+Throttle = Literal[
+    "application-clocks",
+    "power-cap",
+    "hardware-slowdown",
+    "software-thermal",
+    "hardware-thermal",
+    "power-brake",
+]
+
+
+def unusual(throttles: Iterable[Throttle] | None) -> list[Throttle]:
+    """A healthy GPU under full load sits at its power cap."""
+    return [reason for reason in throttles or () if reason != "power-cap"]
+
+
+class HostSample(Frozen, frozen=True, kw_only=True):
+    """Running totals. "Job" is the measured process and all its descendants."""
+
+    time_s: float
+    job_cpu_s: float
+    job_run_queue_s: float | None
+    job_requested_bytes: int | None
+    job_storage_bytes: int | None
+    """The part of what was requested that the page cache could not serve."""
+    busy_cpu_s: float | None
+    """Anyone's use of the CPUs that the job may run on."""
+    stolen_cpu_s: float | None = None
+    """The part of that which a hypervisor gave to other guests."""
+    throttled_s: float | None
+    yardstick_s: float | None = None
+    """Not a total: the CPU time of a fixed piece of work, which shows the cores' speed."""
+    workers_started: int | None = None
+    busy_worker_threads: int | None = None
+    """Not a total: since the last sample, in the loader process that had the most."""
+    fewest_worker_cpus: int | None = None
+
+
+class GpuSample(Frozen, frozen=True, kw_only=True):
+    time_s: float
+    utilization_fraction: float | None
+    sm_activity_fraction: float | None
+    power_w: float | None
+    sm_clock_hz: float | None
+    address: str | None = None
+    memory_used_bytes: int | None = None
+    received_bytes_per_s: float | None = None
+    """Over PCIe, as is what it sent."""
+    sent_bytes_per_s: float | None = None
+    link: Link | None = None
+    temperature_c: float | None = None
+    power_state: int | None = None
+    throttles: tuple[Throttle, ...] | None = None
+
+
+class NodeSample(Frozen, frozen=True, kw_only=True):
+    """Running totals over all CPUs, and the memory as it stood."""
+
+    time_s: float
+    user_cpu_s: float
+    system_cpu_s: float
+    io_wait_s: float
+    stolen_cpu_s: float
+    idle_cpu_s: float
+    available_memory_bytes: int | None
+    cached_bytes: int | None
+
+
+class DiskSample(Frozen, frozen=True, kw_only=True):
+    """Running totals of everyone's use of one block device."""
+
+    time_s: float
+    name: str
+    reads: int
+    read_bytes: int
+    read_wait_s: float
+    writes: int
+    written_bytes: int
+    write_wait_s: float
+    busy_s: float
+
+    def since(self, earlier: "DiskSample") -> dict[str, float]:
+        """How much each total grew. One that wrapped round gives 0."""
+        totals = self.__struct_fields__[2:]
+        return {name: max(0, getattr(self, name) - getattr(earlier, name)) for name in totals}
+
+
+class ProgressSample(Frozen, frozen=True, kw_only=True):
+    """Running totals of one training process, over all phases."""
+
+    time_s: float
+    pid: int
+    samples: int
+    wait_s: float
+
+
+class Span(Frozen, frozen=True, kw_only=True):
+    """A stretch of a training thread's time. `work` is whatever it did between the others."""
+
+    pid: int
+    kind: Literal["wait", "work", "save"]
+    phase: Phase
+    start_s: float
+    end_s: float
+    samples: int | None = None
+
+
+class Timeline(Frozen, frozen=True, kw_only=True):
+    host: list[HostSample]
+    gpu: list[GpuSample]
+    node: list[NodeSample] = msgspec.field(default_factory=list)
+    disks: list[DiskSample] = msgspec.field(default_factory=list)
+    progress: list[ProgressSample] = msgspec.field(default_factory=list)
+    spans: list[Span] = msgspec.field(default_factory=list)
+    """Of a long job: the first, the last, and the longest between them."""
+
+
+class Step(Frozen, frozen=True, kw_only=True):
+    time_s: float
+    """When the step ended."""
+    samples: int
+    wait_s: float | None
+    """Time inside `next(loader)`, which is not the time lost."""

@@ -1,0 +1,284 @@
+"""Against a real llama-server, and against a mock with set delays and faults."""
+
+import json
+import re
+import signal
+import sys
+import threading
+import time
+
+import pytest
+
+from iopath_bench import Listener, bench_llm, compare
+from iopath_bench.report.compose import verdict_line
+from tests.support.running import finish, wait_for_progress, wait_until
+from tests.support.servers import chat_server, fetch, free_port, program, running
+from tests.support.tiny_llama import write_tiny_llama
+
+
+@pytest.fixture(autouse=True)
+def no_outside_server(monkeypatch):
+    for name in ("OPENAI_API_BASE", "OPENAI_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="module")
+def address():
+    with chat_server() as address:
+        yield address
+
+
+@pytest.fixture
+def load(address):
+    """The first argument is what the mock is to do."""
+
+    def run(mock, **options):
+        options = {"output_tokens": 6, "requests": 8} | options
+        options |= {} if options.keys() & {"rate", "sweep", "concurrency"} else {"concurrency": 2}
+        return bench_llm(address, sampling=mock, **options)
+
+    return run
+
+
+def ids(record):
+    return {one.id for one in record.findings} - {"llm.measured", "llm.client-limited"}
+
+
+@pytest.mark.parametrize("concurrency", [4, 256])
+@pytest.mark.alone
+def test_both_token_timings_are_the_servers_set_delays(load, concurrency):
+    options = {"concurrency": concurrency, "requests": concurrency, "output_tokens": 11}
+    [case] = load({"first_s": 1.5, "token_s": 0.15}, **options).benchmarks
+    assert case.completed_count == concurrency
+    assert case.first_token_s.p50 == pytest.approx(1.5, rel=0.05)
+    assert case.output_token_s.p50 == pytest.approx(0.15, rel=0.05)
+    assert (case.model, case.input_tokens.mean) == ("org/mock-0.5b", 550)
+
+
+@pytest.mark.parametrize("quirk", ["no-done", "reasoning", "strict"])
+def test_a_servers_quirk_is_no_failure(load, quirk):
+    record = load({"quirk": quirk})
+    [case] = record.benchmarks
+    assert (case.completed_count, case.output_tokens.mean, ids(record)) == (8, 6, set())
+    assert case.forces_length == (quirk != "strict")
+
+
+def test_tokens_are_counted_by_the_server_and_not_by_chunks(load):
+    [case] = load({"tokens_each": 3}).benchmarks
+    assert (case.output_tokens.mean, case.requests[0].chunks) == (6, 2)
+    assert load({}, output_tokens=1).benchmarks[0].output_token_s is None
+
+
+def test_without_the_servers_count_chunks_are_not_called_tokens(load, tmp_path):
+    record = load({"tokens_each": 3, "quirk": "no-usage"}, results_dir=tmp_path)
+    [case] = record.benchmarks
+    assert (case.token_source, ids(record)) == ("chunks", {"llm.no-usage"})
+    assert (case.output_tokens_per_s, case.output_tokens, case.output_token_s) == (None, None, None)
+    assert case.output_chunks_per_s == pytest.approx(8 * 2 / case.duration_s)
+    assert " chunks/s, and a first token" in verdict_line(record)
+    summary = json.loads(next(tmp_path.glob("*_summary.json")).read_text())
+    assert summary["results_mean_output_throughput_token_per_s"] is None
+    assert summary["results_number_output_tokens_mean"] is None
+
+
+def test_a_model_that_refuses_max_tokens_is_given_max_completion_tokens(load):
+    """OpenAI's reasoning models answer HTTP 400, in the words of chat_mock.NO_MAX_TOKENS."""
+    record = load({"quirk": "openai"})
+    [case] = record.benchmarks
+    assert (case.completed_count, case.output_tokens.mean, ids(record)) == (8, 6, set())
+
+
+def test_trailing_tokens_without_text_are_timed(load):
+    [case] = load({"token_s": 0.05, "tokens_with_text": 2}, output_tokens=16, requests=2).benchmarks
+    assert case.output_token_s.p50 > 0.02  # by its text alone, a fifteenth of 0.05
+
+
+@pytest.mark.parametrize("key", ["0", "mock", "b"])
+def test_a_dummy_key_leaves_the_models_name_and_the_errors_whole(load, monkeypatch, key):
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    [case] = load({"quirk": "401"}).benchmarks
+    assert case.model == "org/mock-0.5b"
+    assert case.failures[0].example == "HTTP 401: Bearer [redacted] is no key"
+
+
+def test_repeated_prompts_are_pointed_out_where_the_server_hides_its_cache(load):
+    """vLLM and SGLang need a flag to report it: github.com/gpustack/gpustack/issues/5189."""
+    record = load({}, seed=1)
+    assert (record.benchmarks[0].cached_fraction, ids(record)) == (
+        None,
+        {"llm.prefix-cache-unknown"},
+    )
+    assert "--enable-prompt-tokens-details" in "".join(one.fix or "" for one in record.findings)
+
+
+def test_the_verdict_says_which_loop_it_was(load):
+    assert "(closed loop, 2 at once: it hides the queueing" in verdict_line(load({}))
+    assert "(open loop, 500/s)" in verdict_line(load({}, rate=500))
+
+
+@pytest.mark.parametrize(
+    ("quirk", "kind"),
+    [
+        ("429", "rate-limited"),
+        ("stall", "stalled"),
+        ("cut", "cut"),
+        ("error", "server-error"),
+        ("garbage", "malformed"),
+    ],
+)
+def test_a_failure_is_counted_and_never_timed(load, quirk, kind):
+    record = load({"quirk": quirk, "every": 2}, stall_timeout_s=1.5, concurrency=8)
+    [case] = record.benchmarks
+    assert [(one.kind, one.count) for one in case.failures] == [(kind, 4)]
+    assert case.output_tokens_per_s == pytest.approx(4 * 6 / case.duration_s)
+    assert {one.first_token_s for one in case.requests if one.failure} == {None}
+    assert (record.status, ids(record)) == ("fail", {f"llm.{kind}"})
+
+
+def test_a_stream_that_comes_in_one_piece_has_no_pace(load):
+    record = load({"tokens_each": 40}, output_tokens=40)
+    assert (record.benchmarks[0].output_token_s, ids(record)) == (None, {"llm.bunched"})
+
+
+def test_a_refused_key_is_explained_and_written_nowhere(iopath, address, tmp_path):
+    iopath.environment |= {"OPENAI_API_BASE": address, "OPENAI_API_KEY": "sk-secret"}
+    flags = ("--additional-sampling-params", '{"quirk": "401"}', "--results-dir", ".")
+    outcome = iopath("bench", "llm", *flags, "--out", "run.json", "--out", "run.html")
+    assert (outcome.code, "OPENAI_API_KEY" in outcome.stdout) == (3, True)
+    written = [path.read_text() for path in tmp_path.glob("*.*")]
+    assert len(written) == 4
+    assert not any("sk-secret" in text for text in (outcome.stdout, outcome.stderr, *written))
+
+
+def test_a_server_that_is_down_gives_no_figure():
+    record = bench_llm(f"http://127.0.0.1:{free_port()}")
+    [case] = record.benchmarks
+    assert (record.status, ids(record), case.requests_per_s) == ("unknown", {"llm.refused"}, None)
+    assert len(case.requests) < 150
+
+
+@pytest.mark.parametrize(
+    ("flags", "phrase"),
+    [
+        ([], "give --base-url"),
+        (["--base-url", "localhost:8000"], "no http or https URL"),
+        (["--base-url", "http://me:hunter2@127.0.0.1:1/v1"], "holds a password"),
+        (["--rate", 2, "--sweep"], "give only one"),
+        (["--goodput", "tfft=2s"], "tfft"),
+    ],
+)
+def test_bad_input_is_named(iopath, flags, phrase):
+    outcome = iopath("bench", "llm", *flags, "--json")
+    outcome.assert_error(2, phrase)
+    assert "hunter2" not in outcome.stdout + outcome.stderr
+
+
+def test_an_open_loop_shows_the_queue_that_a_closed_one_hides(load):
+    mock, limits = {"slots": 1, "first_s": 0.2}, {"goodput_s": {"ttft": 0.9}, "requests": 10}
+    [closed] = load(mock, concurrency=1, **limits).benchmarks
+    [opened] = load(mock, rate=200, **limits).benchmarks
+    assert closed.good_requests_per_s == closed.requests_per_s
+    assert opened.good_requests_per_s <= 0.5 * opened.requests_per_s
+    assert opened.first_token_s.p90 > 4 * closed.first_token_s.p50
+
+
+@pytest.mark.alone
+def test_a_sweep_stops_at_the_knee(load):
+    cases = load({"slots": 4, "first_s": 0.3}, sweep=True, requests=None).benchmarks
+    assert [(case.concurrency, case.is_knee) for case in cases][-2:] == [(4, True), (8, False)]
+
+
+def test_a_slower_server_is_a_regression(load):
+    old, new = (load({"first_s": s}, requests=40, concurrency=20) for s in (0.2, 1))
+    assert compare(old, new).status == "fail"
+
+
+def test_it_says_when_the_client_was_the_limit(iopath, address):
+    iopath.plant(
+        "import time\nfrom iopath_bench.bench.measure.llm.answer import Answer\ntake = Answer.take\n"
+        "Answer.take = lambda *given: (time.sleep(0.01), take(*given))"
+    )
+    flags = ("--output-tokens", 40, "--requests", 12, "--concurrency", 1, "--json")
+    pace = ("--additional-sampling-params", '{"token_s": 0.001}')
+    outcome = iopath("bench", "llm", "--base-url", address, *flags, *pace)
+    assert outcome.finding("llm.client-limited")["status"] == "unknown"
+    assert (outcome.code, outcome.record["benchmarks"][0]["is_client_limited"]) == (3, True)
+
+
+@pytest.mark.alone
+def test_a_quick_server_on_busy_cores_is_still_measured(load):
+    spinner = (sys.executable, "-c", "while True: pass")
+    with running(*spinner), running(*spinner):
+        mock = {"first_s": 0.01, "token_s": 0.001}
+        record = load(mock, requests=40, concurrency=4, output_tokens=100)
+    assert (record.status in ("pass", "warn"), ids(record)) == (True, set())
+
+
+def test_an_interrupted_load_keeps_what_had_ended(iopath, address):
+    flags = ("--additional-sampling-params", '{"first_s": 0.2}', "--requests", 10_000, "--json")
+    process = iopath.start("bench", "llm", "--base-url", address, *flags)
+    wait_for_progress(process, "loading it")
+    time.sleep(2)
+    process.send_signal(signal.SIGINT)
+    outcome = finish(process)
+    [case] = outcome.record["benchmarks"]
+    assert (outcome.code, case["failures"], case["completed_count"] > 0) == (130, [], True)
+
+
+def test_an_interrupt_that_does_not_wake_the_main_thread_stops_the_load(load):
+    class Interrupting(Listener):
+        def progress(self, doing, detail=""):
+            if "loading it" in doing and not detail:
+                signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+
+        def checkpoint(self, record):
+            self.record = record
+
+    with pytest.raises(KeyboardInterrupt):
+        load({"first_s": 0.1}, requests=200, listener=(seen := Interrupting()))
+    assert seen.record.benchmarks[0].completed_count < 200
+
+
+def test_llmperfs_flags_give_llmperfs_files(iopath, address, tmp_path):
+    flags = (
+        "--model a/b --mean-input-tokens 40 --stddev-input-tokens 5 --mean-output-tokens 4 "
+        "--stddev-output-tokens 0 --max-num-completed-requests 3 --timeout 600 "
+        "--num-concurrent-requests 1 --results-dir out --llm-api openai --metadata site=lab"
+    )
+    assert iopath("bench", "llm", "--base-url", address, *flags.split()).code == 0
+    summary, [response, *_] = (
+        json.loads((tmp_path / f"out/a-b_40_4_{name}.json").read_text())
+        for name in ("summary", "individual_responses")
+    )
+    assert (summary["results_num_completed_requests"], summary["site"]) == (3, "lab")
+    assert summary["results_number_output_tokens_quantiles_p99"] == 4
+    assert response["number_total_tokens"] == response["number_input_tokens"] + 4
+
+
+def test_a_real_server_agrees_on_the_tokens_and_shows_its_prefix_cache(tmp_path):
+    server, port = program("llama-server"), free_port()
+    flags = f"--host 127.0.0.1 --port {port} -c 4096 -np 1 -t 1 --chat-template chatml --offline"
+    model = write_tiny_llama(tmp_path / "tiny.gguf")
+
+    def counted():
+        text = fetch(port, "/metrics")
+        names = ("prompt_tokens_total", "tokens_predicted_total")
+        return [float(re.search(rf"^llamacpp:{name} (\S+)", text, re.M)[1]) for name in names]
+
+    def run(**options):
+        return bench_llm(f"http://127.0.0.1:{port}", output_tokens=12, concurrency=1, **options)
+
+    with running(server, "-m", model, *flags.split(), "--metrics"):
+        assert wait_until(lambda: fetch(port, "/health"), 60)
+        # With the same seed, each run's warm-up is the same, and cancels out.
+        totals, uncached = [counted()], {"sampling": {"cache_prompt": False}, "seed": 1}
+        for count in (1, 6):
+            [case] = run(requests=count, **uncached).benchmarks
+            totals.append(counted())
+        fresh, _, repeated = run(requests=3), run(requests=1, seed=2), run(requests=1, seed=2)
+    gained = [third - 2 * second + first for first, second, third in zip(*totals, strict=True)]
+    later = case.requests[1:]
+    assert gained == [sum(r.input_tokens for r in later), sum(r.output_tokens for r in later)]
+    assert case.input_tokens.mean == pytest.approx(550, rel=0.1)
+    assert (case.output_tokens.mean, case.token_source) == (12, "usage")
+    assert (ids(fresh), ids(repeated)) == (set(), {"llm.prefix-cache"})
