@@ -6,9 +6,9 @@ import uuid
 import pytest
 from hypothesis import settings
 
+from benchmarks.rigs.running import MARK, Iopath, marked_processes
 from iopath_bench.system.gpu import nvidia
 from tests.support.images import write_images
-from tests.support.running import MARK, Iopath, marked_processes
 
 pytest_plugins = ["pytester", "tests.support.noisy_host"]
 

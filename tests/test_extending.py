@@ -2,7 +2,7 @@
 
 import shutil
 
-from tests.support.running import PROJECT, QUICK
+from benchmarks.rigs.running import PROJECT, QUICK
 
 MODEL = """
 title = "SqueezeNet"

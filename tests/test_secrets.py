@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
+from benchmarks.rigs.running import QUICK
+from benchmarks.rigs.servers import chat_server, program
 from iopath_bench.report.formats import extensions
 from iopath_bench.system.volume import read_volume
-from tests.support.running import QUICK
-from tests.support.servers import chat_server, program
 from tests.support.trees import write_tree
 
 MARKER = "Zq7wXv9K"

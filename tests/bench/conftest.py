@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.running import PROJECT, QUICK
+from benchmarks.rigs.running import PROJECT, QUICK
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ import time
 
 import pytest
 
+from benchmarks.rigs.running import finish, wait_for_progress, wait_until
+from benchmarks.rigs.servers import chat_server, fetch, free_port, program, running
 from iopath_bench import Listener, bench_llm, compare
 from iopath_bench.report.compose import verdict_line
-from tests.support.running import finish, wait_for_progress, wait_until
-from tests.support.servers import chat_server, fetch, free_port, program, running
 from tests.support.tiny_llama import write_tiny_llama
 
 
@@ -195,7 +195,8 @@ def test_a_slower_server_is_a_regression(load):
 
 def test_it_says_when_the_client_was_the_limit(iopath, address):
     iopath.plant(
-        "import time\nfrom iopath_bench.bench.measure.llm.answer import Answer\ntake = Answer.take\n"
+        "import time\nfrom iopath_bench.bench.measure.llm.answer import Answer\n"
+        "take = Answer.take\n"
         "Answer.take = lambda *given: (time.sleep(0.01), take(*given))"
     )
     flags = ("--output-tokens", 40, "--requests", 12, "--concurrency", 1, "--json")

@@ -4,14 +4,14 @@ import shutil
 
 import pytest
 
+from benchmarks.rigs.running import PROJECT
+from benchmarks.rigs.servers import chat_server
 from iopath_bench import InputError, MeasurementError, bench_llm, bench_ops, load_record
 from iopath_bench.bench.exports import write_files
 from iopath_bench.bench.report.exports.llmperf import llmperf_files
 from iopath_bench.bench.report.exports.xpu_perf import xpu_perf_files
 from iopath_bench.core.overwriting import PROFILER_TRACES, require_replaceable
 from iopath_bench.core.profiles import load_profile
-from tests.support.running import PROJECT
-from tests.support.servers import chat_server
 
 SAVED = PROJECT / "tests/promises/records/format-1"
 

@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 from PIL import Image
 
+from benchmarks.rigs.running import finish, wait_for_progress
 from iopath_bench.bench.worker.kernels import TRACED_STEPS
-from tests.support.running import finish, wait_for_progress
 
 
 def test_a_step_of_a_known_length_gives_every_figure(bench, iopath, tmp_path):

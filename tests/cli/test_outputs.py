@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.rigs.running import finish, wait_for_progress, wait_until
+from benchmarks.rigs.servers import running
 from iopath_bench import load_record, save_record
 from tests.support.nodes import judged, measured
 from tests.support.public_names import command_lines
 from tests.support.records import record
-from tests.support.running import finish, wait_for_progress, wait_until
-from tests.support.servers import running
 from tests.support.stopping import Workplace
 
 

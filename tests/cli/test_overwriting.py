@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.rigs.running import PROJECT
 from iopath_bench import InputError, load_record, save_record
 from iopath_bench.cli.inputs import Inputs
 from iopath_bench.cli.outputs import Outputs
@@ -17,7 +18,6 @@ from iopath_bench.pipeline.report.trace import render_trace
 from iopath_bench.report.formats import extensions, renderer_for
 from tests.support.nodes import judged, measured
 from tests.support.records import record
-from tests.support.running import PROJECT
 
 RECORDS = sorted((PROJECT / "tests/promises/records/format-1").iterdir())
 USERS_FILES = {

@@ -1,7 +1,7 @@
 import time
 
+from benchmarks.rigs.running import wait_until
 from iopath_bench.cli.progress import Progress
-from tests.support.running import wait_until
 
 
 def test_in_a_log_a_long_step_says_where_it_is_until_it_ends(capfd):

@@ -3,13 +3,13 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from benchmarks.rigs.faults import io_cap, loop_disk
 from iopath_bench import compare, save_record
 from iopath_bench.audit.judge.checks import Attempt
 from iopath_bench.audit.judge.judged import Stop
 from iopath_bench.storage.record import StorageResult
 from tests.support import fleets
 from tests.support.gates import changes, on_a_virtual_disk, write_runs
-from tests.support.lab import io_cap, loop_disk
 from tests.support.nodes import judged, measured, server
 from tests.support.storage import profile_with
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
+from benchmarks.rigs.servers import chat_server
 from iopath_bench import bench_llm, check_links, compare, save_record
 from iopath_bench.bench.record.llm import Client, Failures, Spread
 from iopath_bench.core.findings import Finding
@@ -29,7 +30,6 @@ from tests.support.gates import (
 )
 from tests.support.nodes import judged, measured, server
 from tests.support.pci import Part, lspci_text, port
-from tests.support.servers import chat_server
 
 AUDIT, STORAGE, WATCH, LLM = map(saved, ("audit", "storage", "watch", "llm"))
 KINDS = ("train", "infer", "max-batch", "scaling", "soak", "ops", "llm", "suite")

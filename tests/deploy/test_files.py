@@ -9,12 +9,12 @@ import pytest
 import typer
 import yaml
 
+from benchmarks.rigs.running import PROJECT
+from benchmarks.rigs.servers import program
 from iopath_bench import save_record
 from iopath_bench.cli.app import app
 from iopath_bench.core.profiles import load_profile
 from tests.support.nodes import judged, measured
-from tests.support.running import PROJECT
-from tests.support.servers import program
 
 
 def test_every_shell_script_is_clean():

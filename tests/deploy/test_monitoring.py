@@ -7,14 +7,14 @@ from urllib.parse import urlencode
 
 import yaml
 
+from benchmarks.rigs import absent_nvml
+from benchmarks.rigs.running import PROJECT, finish, wait_until
+from benchmarks.rigs.servers import fetch, free_port, program, running
+from benchmarks.rigs.watch_cases import JOBS
 from iopath_bench import save_record
 from iopath_bench.audit.judge.checks import Attempt
 from iopath_bench.audit.judge.judged import Stop
-from tests.support import absent_nvml
 from tests.support.nodes import judged, measured, server
-from tests.support.running import PROJECT, finish, wait_until
-from tests.support.servers import fetch, free_port, program, running
-from tests.support.watch_cases import JOBS
 
 MONITORING = PROJECT / "deploy/monitoring"
 ODD_NAME = 'a "sick"\\ node\n'

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.running import PROJECT
+from benchmarks.rigs.running import PROJECT
 from tests.support.slurm import slurm_cluster
 
 pytestmark = pytest.mark.root

@@ -15,13 +15,13 @@ import subprocess
 
 import pytest
 
+from benchmarks.rigs.running import PROJECT, finish
+from benchmarks.rigs.servers import chat_server, free_port, program, running
 from iopath_bench import save_record
 from tests.support.images import write_images
 from tests.support.nodes import judged, measured
 from tests.support.pages import PAGES, blocks_of
 from tests.support.pci import Part, lspci_text, port, write_sysfs
-from tests.support.running import PROJECT, finish
-from tests.support.servers import chat_server, free_port, program, running
 from tests.support.stopping import STOPS_WITHIN_S
 
 _UNDER_A_LAUNCHER = re.compile(r"(?:srun|torchrun) .*? (?=iopath )")

@@ -5,9 +5,9 @@ import tarfile
 
 import pytest
 
+from benchmarks.rigs.running import shared_data
 from iopath_bench import check_links
 from tests.support.pci import Part, judge_text, lspci_text, port, verdicts, write_sysfs
-from tests.support.running import shared_data
 
 HEALTHY = lspci_text([port((4, 16), Part("gpu", (4, 16))), port((3, 1), Part("usb", (3, 1)))])
 HEADERS = [line for line in HEALTHY.splitlines() if line.startswith("0")]

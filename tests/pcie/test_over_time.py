@@ -5,9 +5,9 @@ import time
 
 import pytest
 
+from benchmarks.rigs.running import PROJECT, finish, wait_for_progress
 from iopath_bench import Listener, check_links
 from tests.support.pci import Part, findings, port, write_sysfs
-from tests.support.running import PROJECT, finish, wait_for_progress
 from tests.support.trees import write_tree
 
 

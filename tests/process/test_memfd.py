@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.rigs.running import QUICK
 from iopath_bench.process.memfd import memfd_create
-from tests.support.running import QUICK
 
 
 @pytest.mark.parametrize(("has_new_glibc", "place"), [(True, "/memfd:job"), (False, "/dev/shm/")])

@@ -10,11 +10,11 @@ import msgspec
 import pytest
 
 import iopath_bench
+from docs.write_schema import SCHEMA_FILE, schema_text
 from iopath_bench.core.profiles import load_profile
 from iopath_bench.core.record_files import encode_record
 from iopath_bench.report.compose import compose
 from iopath_bench.report.formats import extensions, renderer_for
-from scripts.write_schema import SCHEMA_FILE, schema_text
 
 HERE = Path(__file__).parent
 RECORDS = sorted(HERE.glob("records/format-*/*.json.gz"))
@@ -75,7 +75,7 @@ def test_a_saved_profile_opens_whole(path):
 
 
 def test_the_published_schema_is_current():
-    assert SCHEMA_FILE.read_text() == schema_text(), "run: python -m scripts.write_schema"
+    assert SCHEMA_FILE.read_text() == schema_text(), "run: python -m docs.write_schema"
 
 
 def test_the_schema_takes_every_saved_record_and_no_damaged_one():

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from benchmarks.rigs.faults import io_cap, loop_disk, slow_mount
+from benchmarks.rigs.running import QUICK
 from iopath_bench import Listener, storage
-from tests.support.lab import io_cap, loop_disk, slow_mount
-from tests.support.running import QUICK
 from tests.support.storage import by_name, profile_with
 
 

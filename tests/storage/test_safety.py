@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from tests.support.lab import slow_mount
-from tests.support.running import QUICK, finish, wait_for_progress, wait_until
+from benchmarks.rigs.faults import slow_mount
+from benchmarks.rigs.running import QUICK, finish, wait_for_progress, wait_until
 from tests.support.storage import by_name, profile_with
 
 

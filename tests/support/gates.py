@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from benchmarks.rigs.running import PROJECT
 from iopath_bench import load_record, save_record
-from tests.support.running import PROJECT
 
 CODES = {"pass": 0, "warn": 0, "fail": 1, "unknown": 3}
 DAY_S = 86_400

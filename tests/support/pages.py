@@ -1,6 +1,6 @@
 import re
 
-from tests.support.running import PROJECT
+from benchmarks.rigs.running import PROJECT
 
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
 

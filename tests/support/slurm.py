@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from tests.support.running import wait_until
-from tests.support.servers import free_port, program, running
+from benchmarks.rigs.running import wait_until
+from benchmarks.rigs.servers import free_port, program, running
 
 SETTINGS = """ClusterName=test
 SlurmctldHost={host}(127.0.0.1)

@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
+from benchmarks.rigs.running import MARK, PROJECT, QUICK, Iopath, finish, marked_processes
 from iopath_bench import InputError, load_record, save_record
 from tests.support.images import snapshot, write_images
 from tests.support.pci import Part, port, write_sysfs
 from tests.support.records import record
-from tests.support.running import MARK, PROJECT, QUICK, Iopath, finish, marked_processes
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
 _MODEL = f"{PROJECT}/tests/jobs/small_models.py:paced"

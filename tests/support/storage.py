@@ -1,5 +1,5 @@
+from benchmarks.rigs.running import QUICK
 from iopath_bench.core.profiles import load_profile
-from tests.support.running import QUICK
 
 
 def profile_with(folder, jobs, storage_settings=""):

@@ -2,9 +2,9 @@ import subprocess
 
 import pytest
 
+from benchmarks.rigs import faults
 from iopath_bench.system.cgroups import Cgroups
 from iopath_bench.system.mounts import read_mounts
-from tests.support import lab
 from tests.support.trees import write_tree
 
 
@@ -63,7 +63,7 @@ def test_a_real_job_in_another_cgroup_namespace_gets_its_own_quota(iopath):
         f"umount -l {mount.point} && mount -t {mount.filesystem} -o {names} none {mount.point}"
     )
     container = ["unshare", "-Cm", "sh", "-c", f'{remount} && exec "$@"', "sh"]
-    with lab.cpu_quota(0.5) as in_jobs, lab.cpu_quota(1.5) as in_ours:
+    with faults.cpu_quota(0.5) as in_jobs, faults.cpu_quota(1.5) as in_ours:
         command = [*in_jobs, *container, "sh", "-c", "echo; exec cat"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
             job.stdout.readline()

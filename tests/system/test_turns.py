@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from benchmarks.rigs.running import PROJECT, finish, wait_for_progress
 from iopath_bench import Listener, MeasurementError, audit
 from iopath_bench.system import turns
 from iopath_bench.system.record.machine import Gpu
@@ -16,7 +17,6 @@ from iopath_bench.system.run import Run
 from iopath_bench.system.turns import taking_turn
 from tests.support.feeds import machine
 from tests.support.records import record
-from tests.support.running import PROJECT, finish, wait_for_progress
 from tests.support.storage import profile_with
 
 HOLD = """

@@ -11,9 +11,9 @@ from itertools import islice
 import pytest
 import torch
 
+from benchmarks.rigs.running import PROJECT
 from iopath_bench import InputError
 from iopath_bench.loaders import ImageLoader
-from tests.support.running import PROJECT
 from tests.support.slurm import slurm_cluster
 
 SMALL = {"size": 8, "device": "cpu", "workers": 0}

@@ -17,11 +17,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.rigs.running import wait_until
 from iopath_bench import InputError
 from iopath_bench.data.worker.jpegs import make_jpeg
 from iopath_bench.loaders import CorruptImageError, ImageLoader
 from iopath_bench.loaders.images.jpeg import plain_jpeg
-from tests.support.running import wait_until
 
 WHOLE = make_jpeg(0)
 HUFFMAN_TABLE_AT = WHOLE.index(b"\xff\xc4") + 5

@@ -5,13 +5,13 @@ import re
 
 import pytest
 
+from benchmarks.rigs.running import shared_data
 from iopath_bench import InputError, check_links
 from iopath_bench.core.record_files import encode_record
 from iopath_bench.report.compose import compose
 from iopath_bench.system.record.pci import Link
 from tests.support.nvidia_smi import Card, smi_csv, smi_text, smi_xml
 from tests.support.pci import Part, findings, judge_text, lspci_text, port, verdicts
-from tests.support.running import shared_data
 
 GPU, DRIVE = "0000:01:00.0", "0000:02:00.0"
 EXIT_CODES = {"pass": 0, "warn": 0, "fail": 1, "unknown": 3}

@@ -1,9 +1,9 @@
 import pytest
 
+from benchmarks.rigs.long_job import WAIT_FRACTION, simulate
 from iopath_bench.core.record_files import encode_record, load_record
 from iopath_bench.pipeline.measure import history
 from iopath_bench.system.record.timeline import GpuSample, Span
-from tests.support.long_job import WAIT_FRACTION, simulate
 
 
 def test_thinning_keeps_the_whole_span_and_the_mean():

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from benchmarks.rigs.running import PROJECT, QUICK
 from tests.support.images import snapshot, write_untidy_folder
 from tests.support.marks import slow
-from tests.support.running import PROJECT, QUICK
 
 FRAMEWORKS = ["torch", slow("tensorflow")]
 SLOW_COLD_READS = """
@@ -93,7 +93,7 @@ def test_a_fed_consumer_passes_and_the_generated_set_is_kept(iopath, tmp_path):
 @pytest.mark.gpu
 @pytest.mark.timeout(600)
 def test_it_agrees_with_a_plain_training_loop():
-    script = PROJECT / "scripts/compare_plain_loop.py"
+    script = PROJECT / "benchmarks/saturate_accuracy.py"
     assert subprocess.run([sys.executable, script]).returncode == 0
 
 

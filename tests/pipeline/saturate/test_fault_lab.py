@@ -1,10 +1,10 @@
-"""A quick part of the fault lab. `python -m scripts.fault_lab` runs all of it."""
+"""A quick part of the fault lab. `python -m benchmarks fault-lab` runs all of it."""
 
 import pytest
 
+from benchmarks.rigs.fault_cases import BANDWIDTH, IOPS, LATENCY, Case, fault_lab
+from benchmarks.rigs.running import QUICK
 from iopath_bench.data.worker.jpegs import make_jpeg
-from tests.support.fault_cases import BANDWIDTH, IOPS, LATENCY, Case, fault_lab
-from tests.support.running import QUICK
 
 pytestmark = pytest.mark.root
 # Far below any machine's real supply, so that a slow host does not change the answers.

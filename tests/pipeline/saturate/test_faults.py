@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
+from benchmarks.rigs.running import QUICK, finish, wait_for_progress, wait_until
 from tests.support.marks import slow
-from tests.support.running import QUICK, finish, wait_for_progress, wait_until
 
 SATURATE = ["saturate", "--profile", QUICK, "--emulate", 100]
 IN_WORKER = """

@@ -8,10 +8,10 @@ import sys
 import pytest
 from PIL import Image
 
+from benchmarks.rigs.running import QUICK, finish, wait_for_progress
 from iopath_bench import Listener, saturate
 from tests.support.images import write_untidy_folder
 from tests.support.marks import slow
-from tests.support.running import QUICK, finish, wait_for_progress
 
 SATURATE = ["saturate", "--profile", QUICK, "--json"]
 SLOW_SECOND_RANK = """

@@ -5,8 +5,8 @@ import shutil
 import pytest
 from PIL import Image
 
+from benchmarks.rigs.running import QUICK, finish, wait_for_progress
 from tests.support.marks import slow
-from tests.support.running import QUICK, finish, wait_for_progress
 
 SATURATE = ["saturate", "--profile", QUICK]
 AS_A_USER = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]

@@ -3,9 +3,9 @@ import re
 import pytest
 
 import iopath_bench
+from benchmarks.rigs.running import PROJECT, QUICK
+from benchmarks.rigs.watch_cases import JOBS
 from tests.support.marks import slow
-from tests.support.running import PROJECT, QUICK
-from tests.support.watch_cases import JOBS
 
 SLOW_LOADER = f"""
 import sys, time

@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 import iopath_bench
-from tests.support import absent_nvml
-from tests.support.watch_cases import CASES, job_command, run_case
+from benchmarks.rigs import absent_nvml
+from benchmarks.rigs.watch_cases import CASES, job_command, run_case
 
 
 def marked(case):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.running import finish, wait_for_progress
+from benchmarks.rigs.running import finish, wait_for_progress
 
 LISTENS = """
 import signal, sys

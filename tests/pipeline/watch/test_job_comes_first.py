@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import iopath_bench
-from tests.support.running import finish, wait_for_progress, wait_until
+from benchmarks.rigs.running import finish, wait_for_progress, wait_until
 
 COUNTS_SIGNALS = """
 import signal, sys, time

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from tests.support.running import PROJECT, QUICK
+from benchmarks.rigs.running import PROJECT, QUICK
 
 pytestmark = pytest.mark.gpu
 

@@ -12,12 +12,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from benchmarks.rigs.running import PROJECT
 from iopath_bench.pipeline.measure.inbox import Inbox
 from iopath_bench.pipeline.probe.batches import SampleCounter
 from iopath_bench.pipeline.probe.reporter import Reporter
 from iopath_bench.pipeline.probe.timing import Loop, Timer
 from iopath_bench.pipeline.probe.wrapping import observe, quietly
-from tests.support.watch_cases import job_command
 
 REPLACES_ITSELF = """
 import importlib, os, sys, time
@@ -91,7 +91,7 @@ def test_only_an_error_from_the_jobs_signal_handler_gets_through():
 
 
 def test_a_job_may_do_as_it_likes_with_its_descriptors_and_signals(iopath):
-    outcome = iopath("watch", "--out", "run.json", *job_command("unruly", ""))
+    outcome = iopath("watch", "--out", "run.json", sys.executable, PROJECT / "tests/jobs/unruly.py")
     assert (outcome.code, outcome.stdout) == (0, "done\n"), outcome.stderr
     assert [path.read_text() for path in iopath.folder.glob("out?.txt")] == ["result"] * 4
     spans = json.loads((iopath.folder / "run.json").read_text())["timeline"]["spans"]

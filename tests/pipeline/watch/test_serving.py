@@ -4,8 +4,8 @@ import sys
 import psutil
 import pytest
 
-from tests.support.running import finish, wait_until
-from tests.support.servers import fetch, free_port
+from benchmarks.rigs.running import finish, wait_until
+from benchmarks.rigs.servers import fetch, free_port
 
 
 def test_the_node_is_served_on_loopback_alone(iopath):

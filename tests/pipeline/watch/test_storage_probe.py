@@ -3,12 +3,12 @@ import subprocess
 
 import pytest
 
+from benchmarks.rigs import faults
+from benchmarks.rigs.running import QUICK
 from iopath_bench.core.errors import MeasurementError
 from iopath_bench.core.profiles import load_profile
 from iopath_bench.pipeline.watch.storage import probe_files
 from iopath_bench.system.run import recording
-from tests.support import lab
-from tests.support.running import QUICK
 from tests.support.watched import Judged, rank, training
 
 FILE_BYTES = 2**17
@@ -35,7 +35,7 @@ def write_files(folder):
 
 @pytest.mark.root
 def test_testing_the_jobs_files_leaves_the_page_cache_as_it_was(tmp_path):
-    with lab.loop_disk(tmp_path, 20_000_000) as disk:
+    with faults.loop_disk(tmp_path, 20_000_000) as disk:
         paths = sorted(write_files(disk.path / "files").iterdir())
         for path in paths[4:]:
             with path.open("rb") as file:
@@ -47,5 +47,5 @@ def test_testing_the_jobs_files_leaves_the_page_cache_as_it_was(tmp_path):
 
 @pytest.mark.root
 def test_storage_that_cannot_be_read_past_the_cache_is_left_alone(tmp_path):
-    with lab.slow_mount(tmp_path, write_files(tmp_path / "files"), no_direct=True) as mount:
+    with faults.slow_mount(tmp_path, write_files(tmp_path / "files"), no_direct=True) as mount:
         assert "refuses O_DIRECT" in probe(mount.path)

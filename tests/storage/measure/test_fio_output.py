@@ -9,10 +9,10 @@ import time
 
 import pytest
 
+from benchmarks.rigs.running import shared_data
 from iopath_bench import InputError, storage
 from iopath_bench.core.record_files import encode_record
 from iopath_bench.report.compose import compose
-from tests.support.running import shared_data
 
 RATES = ("read_bytes_per_s", "read_iops", "write_bytes_per_s", "write_iops")
 COMMON = "--ioengine=null --size=1g --time_based --runtime=1100ms --clocksource=clock_gettime"

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support.running import PROJECT, wait_until
+from benchmarks.rigs.running import PROJECT, wait_until
 
 FAKE = """
 import pynvml

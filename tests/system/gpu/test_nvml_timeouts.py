@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
+from benchmarks.rigs.faults import slow_mount
+from benchmarks.rigs.running import QUICK, wait_until
 from iopath_bench.system.gpu.nvidia import Card, calls, card
 from tests.support import absent_node
-from tests.support.lab import slow_mount
-from tests.support.running import QUICK, wait_until
 
 
 @pytest.fixture

@@ -21,13 +21,13 @@ from pathlib import Path
 
 import torch
 
+from benchmarks.rigs import loader_contenders as contenders
 from iopath_bench.core.settings import Window
 from iopath_bench.data.worker.jpegs import make_jpeg
 from iopath_bench.models.catalog import find_model
 from iopath_bench.models.frameworks import torch as framework
 from iopath_bench.system.record.timeline import Step
 from iopath_bench.system.timing import Schedule, time_steps
-from scripts import loader_contenders as contenders
 
 ALL_CPUS = sorted(os.sched_getaffinity(0))
 FEW_CORES = min(4, len(ALL_CPUS))

@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.support.lab import io_cap, loop_disk
+from benchmarks.rigs.faults import io_cap, loop_disk
 
 TOLERANCE = 0.05
 MAX_COMMAND_S = 30

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import absent_nvml, lab
-from tests.support.running import PROJECT, QUICK
+from benchmarks.rigs import absent_nvml
+from benchmarks.rigs import faults as lab
+from benchmarks.rigs.running import PROJECT, QUICK
 
-JOBS = PROJECT / "tests/jobs"
+JOBS = PROJECT / "benchmarks/jobs"
 FILE_BYTES = 110_000
 TORCHRUN = (sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1")
 

@@ -19,8 +19,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from benchmarks.jobs.seeded_training import JOBS
 from iopath_bench.core.statistics import critical_t
-from scripts.seeded_training import JOBS
 
 MAX_OVERHEAD = 0.02
 # Fixed hashes lay out every run's dictionaries alike, and so even out their speed.

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tests.support import lab
+from benchmarks.rigs import faults as lab
 
 FILE_BYTES = 111_000
 _MEMORY_LIMIT_BYTES = 1_300_000_000

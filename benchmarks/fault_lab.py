@@ -12,8 +12,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from benchmarks.rigs.fault_cases import CASES, GPU_CASES, Case, fault_lab
 from iopath_bench.data.worker.jpegs import make_jpeg
-from tests.support.fault_cases import CASES, GPU_CASES, Case, fault_lab
 
 PROFILE = Path(__file__).with_suffix(".toml")
 GPU_PROFILE = PROFILE.with_stem("fault_lab_gpu")

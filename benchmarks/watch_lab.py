@@ -9,8 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support.running import Iopath
-from tests.support.watch_cases import CASES, run_case
+from benchmarks.rigs.running import Iopath
+from benchmarks.rigs.watch_cases import CASES, run_case
 
 
 def main() -> None:

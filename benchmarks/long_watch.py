@@ -6,8 +6,8 @@ Usage, from the checkout: python -m scripts.simulate_a_day
 import resource
 import sys
 
+from benchmarks.rigs.long_job import simulate
 from iopath_bench.core.record_files import encode_record
-from tests.support.long_job import simulate
 
 MAX_MEMORY_BYTES, MAX_RECORD_BYTES = 100e6, 20e6
 

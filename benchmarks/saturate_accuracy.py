@@ -1,7 +1,7 @@
 """Checks `iopath saturate` against a plain PyTorch training loop, on this machine's GPU.
 
 The plain loop shares no code with iopath. It prints both sets of figures, and exits 1 if they
-disagree. Usage: python scripts/compare_plain_loop.py [--out RECORD.json]
+disagree. Usage: python benchmarks/saturate_accuracy.py [--out RECORD.json]
 """
 
 import argparse

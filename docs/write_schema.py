@@ -1,6 +1,6 @@
 """Writes the record's JSON Schema from its types.
 
-Usage, from the checkout: python -m scripts.write_schema
+Usage, from the checkout: python -m docs.write_schema
 """
 
 import ast
@@ -15,7 +15,7 @@ import msgspec
 import iopath_bench
 from iopath_bench.core.record import FORMAT, Record
 
-SCHEMA_FILE = Path(__file__).parents[1] / "docs/record.schema.json"
+SCHEMA_FILE = Path(__file__).with_name("record.schema.json")
 
 
 def schema_text() -> str:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from tests.support.running import PROJECT, wait_until
+from benchmarks.rigs.running import PROJECT, wait_until
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -52,6 +52,6 @@ def running(*command, **options):
 @contextmanager
 def chat_server():
     """Yields the address of a mock of OpenAI's chat API."""
-    with running(sys.executable, PROJECT / "tests/support/chat_mock.py", port := free_port()):
+    with running(sys.executable, PROJECT / "benchmarks/rigs/chat_mock.py", port := free_port()):
         assert wait_until(lambda: fetch(port, "/v1/models"))
         yield f"http://127.0.0.1:{port}/v1"

@@ -6,8 +6,8 @@ Usage, from the checkout: python -m scripts.time_llm_client
 import sys
 
 import iopath_bench
-from tests.support.running import PROJECT, wait_until
-from tests.support.servers import fetch, free_port, running
+from benchmarks.rigs.running import PROJECT, wait_until
+from benchmarks.rigs.servers import fetch, free_port, running
 
 TOLERANCE = 0.05
 LOADS = [(10, 0.2, 0.03), (256, 0.5, 0.05), (256, 0.2, 0.03)]
@@ -15,7 +15,7 @@ LOADS = [(10, 0.2, 0.03), (256, 0.5, 0.05), (256, 0.2, 0.03)]
 
 def main() -> None:
     gaps = []
-    with running(sys.executable, PROJECT / "tests/support/chat_mock.py", port := free_port()):
+    with running(sys.executable, PROJECT / "benchmarks/rigs/chat_mock.py", port := free_port()):
         wait_until(lambda: fetch(port, "/v1/models"))
         for concurrency, first_s, token_s in LOADS:
             record = iopath_bench.bench_llm(

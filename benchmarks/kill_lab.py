@@ -15,8 +15,8 @@ from itertools import product
 from pathlib import Path
 from signal import SIGHUP, SIGINT, SIGTERM
 
-from tests.support.running import finish
-from tests.support.servers import chat_server
+from benchmarks.rigs.running import finish
+from benchmarks.rigs.servers import chat_server
 from tests.support.stopping import LONG_COMMANDS, SIGNALS, Workplace
 
 STARTING_S = 0.3  # Python itself starts before that, and answers Ctrl-C with a traceback

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from benchmarks.rigs.running import wait_until
 from iopath_bench.system.cgroups import Cgroups
-from tests.support.running import wait_until
 
 _V1_IO_FILES = {
     "rbps": "blkio.throttle.read_bps_device",
