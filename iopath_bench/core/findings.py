@@ -1,13 +1,14 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from iopath_bench.core import redaction
 from iopath_bench.core.structs import Frozen
 
 Status = Literal["pass", "warn", "fail", "unknown"]
 WORST_FIRST: tuple[Status, ...] = ("fail", "unknown", "warn", "pass")
 
 
-class Finding(Frozen, frozen=True, kw_only=True):
+class Finding(Frozen, frozen=True):
     id: str
     status: Status
     subject: str
@@ -17,6 +18,17 @@ class Finding(Frozen, frozen=True, kw_only=True):
     """An advisory finding informs, and does not set the record's status."""
     check: str | None = None
     """In an audit, the check that it belongs to."""
+
+
+def note(finding_id: str, subject: str, message: str, fix: str | None = None) -> Finding:
+    """Worth knowing, and no fault."""
+    return Finding(finding_id, "pass", subject, message, fix, advisory=True)
+
+
+def not_measured(finding_id: str, subject: str, reason: str, fix: str | None = None) -> Finding:
+    """For a part that the command can do without."""
+    message = f"not measured: {redaction.error_text(reason)}"
+    return Finding(finding_id, "unknown", subject, message, fix, advisory=True)
 
 
 def worst(statuses: Iterable[Status]) -> Status:

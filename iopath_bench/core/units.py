@@ -1,6 +1,7 @@
 """Numbers as people read them. Sizes and rates are decimal, as drives and links are sold."""
 
 import re
+from collections.abc import Iterable
 
 _PREFIXES = ("", "k", "M", "G", "T", "P")
 
@@ -63,10 +64,14 @@ def percent(fraction: float) -> str:
     return "<1%" if text == "0%" and fraction > 0 else text
 
 
-def series(parts: list[str]) -> str:
-    """As "a, b and c"."""
-    return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
+def series(parts: Iterable[str], limit: int | None = None, last: str = "and") -> str:
+    """As "a, b and c". With a `limit` of 2, a longer one is "a, b and 5 more"."""
+    shown = list(parts)
+    if limit is not None and len(shown) > limit:
+        shown[limit:] = [f"{len(shown) - limit:,} more"]
+    return f" {last} ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
 
 
-def count(amount: float, noun: str) -> str:
-    return f"{number(amount)} {noun}" if amount == 1 else f"{number(amount)} {noun}s"
+def count(amount: float, noun: str, plural: str | None = None) -> str:
+    """As "1 GPU" or "1,024 GPUs"."""
+    return f"{number(amount)} {noun if amount == 1 else plural or noun + 's'}"
