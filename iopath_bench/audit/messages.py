@@ -1,48 +1,21 @@
-"""What passes between an audit and the process of one probe, as lines of JSON."""
+"""What is asked of the worker that runs one probe of an audit, and what it answers."""
 
-import json
-
-import msgspec
-
-from iopath_bench.audit.judge.checks import Probe
+from iopath_bench.audit.record import Probe
 from iopath_bench.core.profile_schema import Profile
 from iopath_bench.core.record import Record
+from iopath_bench.process.messages import Job, Message
 
 
-class Request(msgspec.Struct, frozen=True):
+class RunProbe(Job, frozen=True):
+    runner = "audit.probes:run_probe"
+    needs_tmpdir = False  # a full /tmp must not stop the checks that do not use it
+    exit_wait_s = 1
+
     probe: Probe
     profile: Profile
-    asks_nvml: bool
+    asks_driver: bool
     clock_origin_s: float
 
 
-class Doing(msgspec.Struct, frozen=True, tag=True):
-    doing: str
-    detail: str
-
-
-class SoFar(msgspec.Struct, frozen=True, tag=True):
+class Checkpoint(Message, frozen=True):
     record: Record
-
-
-class Ended(msgspec.Struct, frozen=True, tag=True):
-    error: str | None = None
-    hint: str | None = None
-    is_not_installed: bool = False
-
-
-Message = Doing | SoFar | Ended
-
-
-def encode(message: Request | Message) -> bytes:
-    """Through `json`, which keeps the surrogates that stand for a file name's stray bytes."""
-    return json.dumps(msgspec.to_builtins(message)).encode() + b"\n"
-
-
-def decode_request(line: bytes) -> Request:
-    return msgspec.convert(json.loads(line), Request)
-
-
-def decode_message(line: bytes) -> Message:
-    message: Message = msgspec.convert(json.loads(line), Message)
-    return message

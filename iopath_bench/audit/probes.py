@@ -1,20 +1,44 @@
 """What each probe runs. Its record reaches the audit through the listener."""
 
+import os
 from pathlib import Path
 
+from iopath_bench.audit.messages import Checkpoint, RunProbe
 from iopath_bench.core.errors import MeasurementError
 from iopath_bench.core.profile_schema import Profile
 from iopath_bench.core.profiles import load_profile
+from iopath_bench.core.record import Record
 from iopath_bench.pcie.command import check_links
 from iopath_bench.pipeline.saturate.command import saturate
+from iopath_bench.process.channel import Channel
 from iopath_bench.process.scratch import default_scratch
 from iopath_bench.storage.command import storage as measure_storage
+from iopath_bench.system.gpu import nvidia
 from iopath_bench.system.gpu.nvidia.health import read_gpu_driver
 from iopath_bench.system.gpu.nvidia.xids import read_xids
 from iopath_bench.system.host import read_host
 from iopath_bench.system.machine import read_machine
 from iopath_bench.system.record.gpu import GpuDriver
 from iopath_bench.system.run import Listener, recording
+
+
+class _Relay(Listener):
+    def __init__(self, channel: Channel, clock_origin_s: float) -> None:
+        self._channel, self.clock_origin_s = channel, clock_origin_s
+
+    def progress(self, doing: str, detail: str = "") -> None:
+        self._channel.progress(doing, detail)
+
+    def checkpoint(self, record: Record) -> None:
+        self._channel.send(Checkpoint(record))
+
+
+def run_probe(job: RunProbe, channel: Channel) -> None:
+    os.environ[nvidia.TIMEOUT_VARIABLE] = str(job.profile.audit.timeouts_s.gpus)
+    if not job.asks_driver:
+        os.environ[nvidia.OFF_SWITCH] = "1"
+    probe = {one.__name__: one for one in (host, gpus, links, copy, storage, feed)}[job.probe]
+    probe(job.profile, _Relay(channel, job.clock_origin_s))
 
 
 def host(_: Profile, listener: Listener) -> None:

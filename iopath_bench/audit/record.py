@@ -1,4 +1,4 @@
-"""What an audit checks, and what it reads of the host and of the GPUs' health."""
+"""What an audit checks."""
 
 from typing import Literal
 
@@ -6,6 +6,8 @@ from iopath_bench.core.findings import Status
 from iopath_bench.core.structs import Frozen
 
 CheckName = Literal["devices", "links", "copy", "gpu-health", "storage", "feed", "host"]
+Probe = Literal["host", "gpus", "links", "copy", "storage", "feed"]
+"""What is run for the checks, in this order, each in a worker of its own."""
 Outcome = Literal["ran", "not-run", "not-installed", "not-applicable", "off"]
 
 

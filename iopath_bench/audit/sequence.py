@@ -1,22 +1,27 @@
 """Runs the probes that the checks need, in turn, and keeps the record judged as they end."""
 
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import get_args
 
 from msgspec.structs import replace
 
-from iopath_bench.audit.isolation import Returned, run_apart
-from iopath_bench.audit.judge.checks import ALWAYS_RUN, CHECKS, Attempt, Probe, judge_checks
+from iopath_bench.audit.judge.checks import ALWAYS_RUN, CHECKS, Attempt, judge_checks
 from iopath_bench.audit.judge.gpu_health import NO_GPU
 from iopath_bench.audit.judge.judged import NotApplicable, Stop
 from iopath_bench.audit.judge.links import gpus_at_idle_speed
 from iopath_bench.audit.judge.presence import gpus_on_the_bus, has_a_gpu
 from iopath_bench.audit.judge.storage import PASSED_ON_A_SECOND_TRY
+from iopath_bench.audit.messages import Checkpoint, RunProbe
+from iopath_bench.audit.record import Probe
 from iopath_bench.core import units
-from iopath_bench.core.errors import MeasurementError
+from iopath_bench.core.errors import IopathError, NotInstalledError
 from iopath_bench.core.findings import Finding
 from iopath_bench.core.profile_schema import Profile
+from iopath_bench.core.record import Record
+from iopath_bench.process.messages import Message
 from iopath_bench.process.scratch import default_scratch
+from iopath_bench.process.worker import WorkerTimeoutError, run_worker
 from iopath_bench.system.run import Run
 from iopath_bench.system.turns import taking_turn
 
@@ -29,6 +34,17 @@ _FIELDS: dict[Probe, tuple[str, ...]] = {
     "feed": ("feed", "timeline"),
 }
 _MIN_USEFUL_S = 1
+
+
+@dataclass
+class _Result:
+    record: Record | None = None
+    """As it last stood."""
+    stop: Stop | None = None
+
+    def take(self, message: Message) -> None:
+        assert isinstance(message, Checkpoint)
+        self.record = message.record
 
 
 class Sequence:
@@ -58,21 +74,21 @@ class Sequence:
         is_wanted = audit.load_free_gpus and audit.checks.copy == "off" != audit.checks.links
         if not (is_wanted and gpus_at_idle_speed(self._run.record)) or self._skip_reason("copy"):
             return False
-        now = self._run_apart("gpus").record  # a job may have started since they were first read
+        now = self._run_probe("gpus").record  # a job may have started since they were first read
         cards = now.gpu_driver.cards if now and now.gpu_driver else ()
         return bool(cards) and all(card.is_free for card in cards)
 
     def _load_idle_links(self) -> None:
         """Last, in the time that is left. If it cannot finish, what was seen at rest stands."""
-        returned = self._run_apart("copy")
-        if (loaded := returned.record) and loaded.pci and not returned.stop:
+        result = self._run_probe("copy")
+        if (loaded := result.record) and loaded.pci and not result.stop:
             # `copy` is off, and rates that only some audits had would upset `compare` and `fleet`.
             loaded.pci = replace(loaded.pci, copies=())
             loaded.links = [
                 replace(link, measured_bytes_per_s=None, measured_fraction=None)
                 for link in loaded.links
             ]
-            self._take("copy", returned)
+            self._take("copy", result)
 
     def _storage_falls_short(self) -> bool:
         findings = self._run.record.findings
@@ -80,9 +96,9 @@ class Sequence:
 
     def _try_storage_again(self) -> None:
         """A few seconds of someone else's reads must not send a node back."""
-        returned = None if self._skip_reason("storage") else self._run_apart("storage")
-        if returned and not returned.stop:
-            attempt = self._take("storage", returned)
+        result = None if self._skip_reason("storage") else self._run_probe("storage")
+        if result and not result.stop:
+            attempt = self._take("storage", result)
             self._attempts["storage"] = attempt
             self._judge()
             if not self._storage_falls_short():
@@ -107,20 +123,29 @@ class Sequence:
     def _left_s(self) -> float:
         return self._profile.audit.time_limit_s - self._run.now()
 
-    def _run_apart(self, probe: Probe) -> Returned:
-        timeout_s = getattr(self._profile.audit.timeouts_s, probe)
+    def _run_probe(self, probe: Probe) -> _Result:
+        """In a worker, so that a hang or a crash ends that probe alone."""
+        job = RunProbe(probe, self._profile, self.nvml_answers, self._run.clock_origin_s)
+        result = _Result()
         try:
             with self._turn(probe):
-                return run_apart(
-                    probe,
-                    self._profile,
-                    timeout_s=min(timeout_s, self._left_s()),
-                    asks_nvml=self.nvml_answers,
-                    clock_origin_s=self._run.clock_origin_s,
+                limit_s = min(getattr(self._profile.audit.timeouts_s, probe), self._left_s())
+                run_worker(
+                    job,
+                    stall_timeout_s=limit_s,
+                    time_limit_s=limit_s,
                     on_progress=self._run.progress,
+                    on_result=result.take,
                 )
-        except MeasurementError as error:
-            return Returned(None, Stop(error.message, error.hint))
+        except WorkerTimeoutError as error:
+            result.stop = Stop(
+                f"it had not ended after {units.duration(limit_s)} ({error.doing}).",
+                "look for a hung GPU or mount in `dmesg`. If this node is only slow, raise "
+                f"audit.timeouts_s.{probe} and audit.time_limit_s in a profile.",
+            )
+        except IopathError as error:
+            result.stop = Stop(error.message, error.hint, isinstance(error, NotInstalledError))
+        return result
 
     def _turn(self, probe: Probe) -> AbstractContextManager[None]:
         """A probe that loads the node waits for other iopath runs, within the audit's time."""
@@ -137,21 +162,21 @@ class Sequence:
         )
 
     def _attempt(self, probe: Probe) -> Attempt:
-        returned = self._run_apart(probe)
-        if probe == "gpus" and returned.stop:
+        result = self._run_probe(probe)
+        if probe == "gpus" and result.stop:
             self.nvml_answers = False  # or every later probe would hang on it too
-        return self._take(probe, returned)
+        return self._take(probe, result)
 
-    def _take(self, probe: Probe, returned: Returned) -> Attempt:
-        part = returned.record
-        if part is None or (returned.stop and probe not in ("gpus", "storage", "feed")):
-            return Attempt([], returned.stop)
+    def _take(self, probe: Probe, result: _Result) -> Attempt:
+        part = result.record
+        if part is None or (result.stop and probe not in ("gpus", "storage", "feed")):
+            return Attempt([], result.stop)
         for field in _FIELDS[probe]:
             setattr(self._run.record, field, getattr(part, field))
         findings = [finding for finding in part.findings if not finding.id.startswith("run.")]
         if probe == "copy":  # it judged the links again, under load
             self._attempts["links"] = Attempt(findings)
-        return Attempt(findings, returned.stop, is_partial=bool(returned.stop))
+        return Attempt(findings, result.stop, is_partial=bool(result.stop))
 
     def _judge(self) -> None:
         record = self._run.record

@@ -1,12 +1,27 @@
-"""Turns what a framework raised into a cause and a remedy."""
+"""Carries a worker's error to its parent, as a cause and a remedy."""
 
 import re
 
-from iopath_bench.core.errors import InputError, IopathError, UnsupportedError
+from iopath_bench.core.errors import (
+    InputError,
+    IopathError,
+    MeasurementError,
+    NotInstalledError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
 from iopath_bench.core.redaction import error_text
-from iopath_bench.process.messages import Failed
+from iopath_bench.process.messages import Blame, Failed
 
-_LONGEST_QUOTE = 200
+DEBUG_HINT = "set IOPATH_DEBUG=1 to see the worker's own output."
+_ERRORS: dict[Blame, type[IopathError]] = {
+    "input": InputError,
+    "memory": OutOfMemoryError,
+    "not-installed": NotInstalledError,
+    "unsupported": UnsupportedError,
+    "machine": MeasurementError,
+}
+_MAX_QUOTED = 200
 _OUT_OF_MEMORY = "ran out of memory."
 # The frameworks re-raise a loader process's error as text, so text is all there is to match.
 _KNOWN_CAUSES = (
@@ -44,19 +59,20 @@ _KNOWN_CAUSES = (
 
 def explain(error: Exception) -> Failed:
     if isinstance(error, IopathError):
-        message = error_text(_unwrapped(error.message))
-        if isinstance(error, InputError):
-            return Failed("input", message, error.hint)
-        is_unsupported = isinstance(error, UnsupportedError)
-        return Failed("unsupported" if is_unsupported else "machine", message, error.hint)
+        blames = (blame for blame, kind in _ERRORS.items() if isinstance(error, kind))
+        return Failed(next(blames, "machine"), error_text(_unwrapped(error.message)), error.hint)
     if known := known_cause(error):
         return known
-    last_line = error_text((str(error).strip().splitlines() or [""])[-1])[:_LONGEST_QUOTE]
+    last_line = error_text((str(error).strip().splitlines() or [""])[-1])[:_MAX_QUOTED]
     return Failed(
         "machine",
         f"the worker failed with {type(error).__name__}: {last_line.rstrip('.')}.",
-        "set IOPATH_DEBUG=1 to see the worker's own output.",
+        DEBUG_HINT,
     )
+
+
+def error_from(failed: Failed) -> IopathError:
+    return _ERRORS[failed.blame](failed.message, failed.hint)
 
 
 def _unwrapped(message: str) -> str:

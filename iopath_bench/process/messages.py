@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from iopath_bench.process.channel import Channel
 
 
+Blame = Literal["input", "memory", "not-installed", "unsupported", "machine"]
+
+
 class Message(msgspec.Struct, frozen=True, tag=True):
     pass
 
@@ -21,6 +24,9 @@ class Job(Message, frozen=True):
     """`module:function` within this package. A name, as only the worker may import a framework."""
     runs_user_code: ClassVar[bool] = False
     """The user's code keeps its environment, its caches, and its Python's way to start workers."""
+    needs_tmpdir: ClassVar[bool] = True
+    exit_wait_s: ClassVar[float] = 5
+    """How long to wait for a killed worker, which may be stuck in the kernel."""
 
     def run(self, channel: "Channel") -> None:
         resolve_name(f"iopath_bench.{self.runner}")(self, channel)
@@ -34,7 +40,7 @@ class Activity(Message, frozen=True):
 
 
 class Failed(Message, frozen=True):
-    blame: Literal["input", "machine", "memory", "unsupported"]
+    blame: Blame
     message: str
     hint: str | None
 

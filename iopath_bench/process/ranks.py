@@ -13,26 +13,24 @@ from typing import Any
 
 from iopath_bench.core.errors import MeasurementError
 
-_JOINING_S = 300
-_LONGEST_LINE_BYTES = 1_000_000
+_JOIN_TIMEOUT_S = 300
+_MAX_LINE_BYTES = 1_000_000
 
 
 class Ranks:
-    """With no meeting place, there is one rank, and nothing to wait for."""
+    """With no rendezvous address, there is one rank, and nothing to wait for."""
 
-    def __init__(self, meeting_place: tuple[str, int] | None = None) -> None:
+    def __init__(self, rendezvous: tuple[str, int] | None = None) -> None:
         self.rank, self.count, self.local_rank = 0, 1, 0
         self._peers: list[BufferedRWPair] = []
-        if meeting_place:
+        if rendezvous:
             variables = ("RANK", "WORLD_SIZE", "LOCAL_RANK")
             self.rank, self.count, self.local_rank = (int(os.environ[name]) for name in variables)
             try:
-                self._peers = (
-                    _join(meeting_place) if self.rank else _host(meeting_place, self.count)
-                )
+                self._peers = _join(rendezvous) if self.rank else _host(rendezvous, self.count)
             except OSError as error:
                 raise MeasurementError(
-                    f"the ranks could not meet at {meeting_place[0]}:{meeting_place[1]}: {error}.",
+                    f"the ranks could not meet at {rendezvous[0]}:{rendezvous[1]}: {error}.",
                     "check that every node was started, and can reach that port.",
                 ) from error
 
@@ -55,12 +53,12 @@ def _host(place: tuple[str, int], count: int) -> list[BufferedRWPair]:
     # A host's own name can resolve to loopback, where other nodes would not find it.
     interface = place[0] if place[0] in ("127.0.0.1", "localhost") else ""
     with socket.create_server((interface, place[1]), backlog=count) as server:
-        server.settimeout(_JOINING_S)
+        server.settimeout(_JOIN_TIMEOUT_S)
         return [_stream(server.accept()[0]) for _ in range(count - 1)]
 
 
 def _join(place: tuple[str, int]) -> list[BufferedRWPair]:
-    deadline = time.monotonic() + _JOINING_S
+    deadline = time.monotonic() + _JOIN_TIMEOUT_S
     while time.monotonic() < deadline:
         with suppress(ConnectionRefusedError):
             return [_stream(socket.create_connection(place))]
@@ -79,4 +77,4 @@ def _send(peer: BufferedRWPair, value: Any) -> None:
 
 
 def _receive(peer: BufferedRWPair) -> Any:
-    return json.loads(peer.readline(_LONGEST_LINE_BYTES))
+    return json.loads(peer.readline(_MAX_LINE_BYTES))

@@ -3,19 +3,17 @@
 import errno
 import json
 import os
-import select
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from iopath_bench.core import units
 from iopath_bench.core.errors import InputError, IopathError, MeasurementError
+from iopath_bench.process.children import BARE_PYTHON, keeper
 
-_KEEPER = Path(__file__).with_name("scratch_keeper.py")
+_KEEPER = str(Path(__file__).with_name("scratch_keeper.py"))
 _CLEANUP_S = 10  # on a hung mount, a keeper never ends
 
 
@@ -35,32 +33,15 @@ def default_scratch() -> Path:
 @contextmanager
 def scratch_folder(parent: str | Path, *, create: bool, timeout_s: float) -> Iterator[Scratch]:
     owners = map(_owner_mark, (os.getpid(), os.getppid()))  # an audit's probe, and that audit
-    keeper = subprocess.Popen(
-        [sys.executable, "-I", "-S", _KEEPER, parent, *["--create"] * create, *owners],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-    assert keeper.stdin is not None
-    assert keeper.stdout is not None
-    answered = False
-    try:
-        poller = select.poll()
-        poller.register(keeper.stdout)
-        answered = bool(poller.poll(timeout_s * 1000))
-        if not answered:
-            keeper.kill()
-            raise hung_mount(parent, timeout_s)
-        answer = json.loads(keeper.stdout.readline() or "{}")
+    command = [*BARE_PYTHON, _KEEPER, str(parent), *["--create"] * create, *owners]
+    with ExitStack() as stack:
+        try:
+            answer = json.loads(stack.enter_context(keeper(command, timeout_s)) or "{}")
+        except TimeoutError:
+            raise hung_mount(parent, timeout_s) from None
         if "path" not in answer:
             raise _refusal(parent, answer.get("errno") or errno.EIO)
-        yield Scratch(answer["path"], answer["free_bytes"], answer["free_files"])
-    finally:
-        keeper.stdin.close()
-        keeper.stdout.close()
-        with suppress(subprocess.TimeoutExpired):  # it goes on alone, if the mount ever answers
-            keeper.wait(timeout_s if answered else 1)
+        yield Scratch(**answer)
 
 
 def wait_for_cleanup() -> None:

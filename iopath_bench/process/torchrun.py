@@ -3,9 +3,10 @@
 import os
 import re
 import socket
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+
+from iopath_bench.process.children import OWN_MODULE
 
 _LOOPBACK = "127.0.0.1"
 _FIRST_SLURM_PORT, _SLURM_PORTS = 20_000, 10_000
@@ -54,11 +55,11 @@ def _first_host(node_list: str) -> str:
 
 
 def torchrun(cluster: Cluster, ranks: int) -> tuple[list[str], tuple[str, int]]:
-    """The start of the command, and the place where its ranks are to meet."""
+    """The start of the command, and the rendezvous address of its ranks."""
     own_port, ranks_port = (cluster.port, cluster.port + 1) if cluster.port else _free_ports()
     command = [
         *("env", "-u", "TORCHELASTIC_USE_AGENT_STORE"),  # an outer torchrun's, and not for this one
-        *(sys.executable, "-P", "-m", "torch.distributed.run", "--no-python"),
+        *(*OWN_MODULE, "torch.distributed.run", "--no-python"),
         *(f"--nnodes={cluster.node_count}", f"--node-rank={cluster.node}"),
         *(f"--master-addr={cluster.host}", f"--master-port={own_port}"),
         f"--nproc-per-node={ranks}",

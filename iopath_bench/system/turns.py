@@ -1,8 +1,6 @@
 """Runs that load the same cores, GPU or drive would slow each other, so they take turns."""
 
 import os
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,7 +8,7 @@ from pathlib import Path
 
 from iopath_bench.core import units
 from iopath_bench.core.errors import MeasurementError
-from iopath_bench.process.children import child
+from iopath_bench.process.children import BARE_PYTHON, output_of
 from iopath_bench.process.torchrun import visible_gpus
 from iopath_bench.system.claims import Claim, claim_on, hold, is_the_same_thing, standing_claims
 from iopath_bench.system.machine import has_gpu
@@ -92,7 +90,7 @@ def _gpus(machine: Machine) -> list[str]:
 
 
 def _drives(folder: str | Path) -> list[str]:
-    path = _real_path(os.path.expanduser(folder))
+    path = None if "\0" in str(folder) else _real_path(os.path.expanduser(folder))
     if path is None or (volume := read_volume(path)) is None:
         return []
     return [drive.name for drive in volume.drives] or [f"{volume.source} {volume.mount_point}"]
@@ -100,10 +98,5 @@ def _drives(folder: str | Path) -> list[str]:
 
 def _real_path(path: str) -> str | None:
     """Found by a child, since a hung mount would block this process."""
-    command = [sys.executable, "-I", "-S", "-c", _RESOLVE, path]
-    with (
-        suppress(subprocess.TimeoutExpired, ValueError),
-        child(command, dying_s=0.1, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process,
-    ):
-        return os.fsdecode(process.communicate(timeout=_RESOLVE_TIMEOUT_S)[0]) or None
-    return None
+    found = output_of([*BARE_PYTHON, "-c", _RESOLVE, path], _RESOLVE_TIMEOUT_S)
+    return os.fsdecode(found) if found else None

@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 from msgspec.structs import replace
 
 from iopath_bench.audit.judge import copy, devices, feed, gpu_health, host, links, presence, storage
 from iopath_bench.audit.judge.judged import Judged, NotApplicable, Stop
 from iopath_bench.audit.judge.rules import apply_rules
-from iopath_bench.audit.record import Check, CheckName, Outcome
+from iopath_bench.audit.record import Check, CheckName, Outcome, Probe
 from iopath_bench.audit.settings import AuditSettings, Floors
 from iopath_bench.core.findings import Finding, overall_status
 from iopath_bench.core.record import Record
 from iopath_bench.system.record.pci import NVIDIA
 
-Probe = Literal["host", "gpus", "links", "copy", "storage", "feed"]
 _Judge = Callable[[Record, AuditSettings, list[Finding]], Judged | NotApplicable | Stop]
 
 # Each check's judge, and the probe that it cannot run without.
