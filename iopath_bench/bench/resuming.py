@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from iopath_bench.bench.record.models import Benchmark, ModelCase, SoakCase
-from iopath_bench.compare.traits import traits_of
 from iopath_bench.core.errors import InputError
 from iopath_bench.core.record import Record
 from iopath_bench.core.record_files import load_record
+from iopath_bench.traits import traits_of
 
 _METHOD = ("seed", "window", "repeats", "lock_clocks_hz")
 _LABELS = ("data", "tiers", "classes", "calibration")

@@ -17,8 +17,8 @@ from iopath_bench.storage.judge.estimates import estimate
 from iopath_bench.storage.judge.findings import result_findings, sweep_findings
 from iopath_bench.storage.judge.limits import limit_findings
 from iopath_bench.storage.judge.saved import saved_run_findings, with_buffered_marked
+from iopath_bench.storage.measure.fio.process import find_fio
 from iopath_bench.storage.measure.fio_output import CAPTURE_HINT, LIMIT_BYTES, parse_fio_output
-from iopath_bench.storage.measure.fio_process import find_fio
 from iopath_bench.storage.record import WRITE_PATTERNS, StorageResult
 from iopath_bench.storage.settings import StorageSettings
 from iopath_bench.storage.sweep import sample_sizes, sweep_readers

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from iopath_bench.process.scratch import Scratch
 from iopath_bench.storage.judge.bursts import after_fading, is_fading
 from iopath_bench.storage.judge.caches import with_memory_marked
-from iopath_bench.storage.measure.bench import Bench
+from iopath_bench.storage.measure.fio.bench import Bench
 from iopath_bench.storage.record import StorageResult
 from iopath_bench.storage.settings import FioJobSettings, StorageSettings
 from iopath_bench.system.run import Run

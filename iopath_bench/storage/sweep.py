@@ -8,7 +8,7 @@ from iopath_bench.data.record import FileSizes
 from iopath_bench.process.worker import run_worker
 from iopath_bench.storage.jobs import run_jobs
 from iopath_bench.storage.judge.estimates import has_levelled_off, with_knee
-from iopath_bench.storage.measure.bench import Bench
+from iopath_bench.storage.measure.fio.bench import Bench
 from iopath_bench.storage.record import StorageResult, Sweep
 from iopath_bench.storage.settings import FioJobSettings, StorageSettings
 from iopath_bench.system.run import Run

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from iopath_bench.audit.judge.presence import has_a_gpu
 from iopath_bench.audit.settings import AuditSettings, Expectations, ExpectedDevices
-from iopath_bench.compare.traits import versions_of
 from iopath_bench.core.findings import Finding
 from iopath_bench.core.record import Record
 from iopath_bench.pcie.inventory import Part, parts_of
 from iopath_bench.storage.record import main_rates
 from iopath_bench.system.record.pci import SPEEDS_GTS, WIDTHS, Link
+from iopath_bench.traits import versions_of
 
 _Kind = Literal["gpu", "nvme", "nic"]
 _SAME_MEMORY_FRACTION = 0.98  # what the kernel keeps for itself varies

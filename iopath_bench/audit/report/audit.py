@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from iopath_bench.audit.record import Check
-from iopath_bench.compare.traits import traits_of, versions_of
 from iopath_bench.core import units
 from iopath_bench.core.record import Record
 from iopath_bench.pcie.report.link_tree import link_tree
@@ -15,6 +14,7 @@ from iopath_bench.report.view import Block, Checklist, Facts, Heading, Headline,
 from iopath_bench.storage.report.storage import results_table
 from iopath_bench.storage.report.volume import volume_view
 from iopath_bench.system.record.gpu import GpuHealth
+from iopath_bench.traits import traits_of, versions_of
 
 _OUTCOMES = {
     "not-applicable": "n/a",

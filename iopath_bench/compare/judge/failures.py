@@ -8,11 +8,11 @@ from typing import get_args
 from iopath_bench.bench.figures import subject_of
 from iopath_bench.bench.record.llm import FailureKind, LlmCase
 from iopath_bench.compare.identity import origin_of
-from iopath_bench.compare.traits import less_of, traits_of
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding, Status
 from iopath_bench.core.record import Record
 from iopath_bench.pipeline.record.job import JobFeed
+from iopath_bench.traits import less_of, traits_of
 
 FAILED_REQUESTS = frozenset(f"llm.{kind}" for kind in get_args(FailureKind))
 # These are told from the measurements themselves, with more to say.

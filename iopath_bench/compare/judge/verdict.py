@@ -10,11 +10,11 @@ from iopath_bench.compare.judge.ratios import ratio_of
 from iopath_bench.compare.judge.shared_disks import with_lone_dips_as_noise
 from iopath_bench.compare.record import Change, Comparison, Difference, Ratio, Side, TraitKind
 from iopath_bench.compare.settings import CompareSettings
-from iopath_bench.compare.traits import traits_of
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding, overall_status
 from iopath_bench.core.metrics import in_words, title_of
 from iopath_bench.core.record import Record
+from iopath_bench.traits import traits_of
 
 _SET_THE_CORES_SPEED = {"CPU", "CPU governor", "BIOS"}
 _EXPLAINED_SHARE = 0.5

@@ -8,7 +8,7 @@ from iopath_bench.core.errors import IopathError, MeasurementError
 from iopath_bench.pipeline.saturate.plan import Plan
 from iopath_bench.process.scratch import Scratch, scratch_folder
 from iopath_bench.storage.jobs import open_bench, run_jobs
-from iopath_bench.storage.measure.fio_process import find_fio
+from iopath_bench.storage.measure.fio.process import find_fio
 from iopath_bench.system.run import Run, not_measured
 from iopath_bench.system.volume import read_volume, share_a_file_system
 

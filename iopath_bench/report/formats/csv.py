@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from iopath_bench.compare.figures import figures_of
 from iopath_bench.compare.record import Comparison, Fleet
-from iopath_bench.compare.traits import traits_of
 from iopath_bench.core.record import Record
 from iopath_bench.report.text import printable
+from iopath_bench.traits import traits_of
 
 # Many spreadsheets split at ";", quoted or not, so a cell can begin there too.
 _BEFORE_A_FORMULA = re.compile(r'(?:^|(?<=;))(?=[\s"]*[=+\-@＝＋－＠])')

@@ -4,11 +4,11 @@ from datetime import datetime
 from typing import get_args
 
 from iopath_bench.compare.figures import figures_of
-from iopath_bench.compare.traits import versions_of
 from iopath_bench.core.findings import Status
 from iopath_bench.core.metrics import METRICS
 from iopath_bench.core.record import Record
 from iopath_bench.report.exposition import Exposition
+from iopath_bench.traits import versions_of
 
 
 def render(record: Record) -> bytes:

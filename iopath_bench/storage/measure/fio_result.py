@@ -6,10 +6,10 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from iopath_bench.process.children import how_it_ended
-from iopath_bench.storage.measure.fio_jobs import FioJob
+from iopath_bench.storage.measure.fio.jobs import FioJob
+from iopath_bench.storage.measure.fio.process import FioOutcome
 from iopath_bench.storage.measure.fio_output.groups import results_of
 from iopath_bench.storage.measure.fio_output.messages import trouble_in
-from iopath_bench.storage.measure.fio_process import FioOutcome
 from iopath_bench.storage.record import StorageResult
 
 _MIN_SAMPLES = 3

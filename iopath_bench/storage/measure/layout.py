@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from iopath_bench.core import units
 from iopath_bench.core.errors import MeasurementError
-from iopath_bench.storage.measure.fio_jobs import DATA_FILE, LAYOUT_BYTES, FioJob, layout_job
-from iopath_bench.storage.measure.fio_process import FioOutcome
+from iopath_bench.storage.measure.fio.jobs import DATA_FILE, LAYOUT_BYTES, FioJob, layout_job
+from iopath_bench.storage.measure.fio.process import FioOutcome
 from iopath_bench.storage.measure.fio_result import result_of
 from iopath_bench.storage.settings import StorageSettings
 

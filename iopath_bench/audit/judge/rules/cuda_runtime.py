@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from iopath_bench.audit.judge.host import setup_finding
 from iopath_bench.audit.settings import AuditSettings
-from iopath_bench.compare.traits import versions_of
 from iopath_bench.core.findings import Finding
 from iopath_bench.core.record import Record
+from iopath_bench.traits import versions_of
 
 CHECK = "host"
 

@@ -8,13 +8,13 @@ from iopath_bench.bench.record.operators import OpCase
 from iopath_bench.compare.figures import compared_figures
 from iopath_bench.compare.identity import Origin, origin_of
 from iopath_bench.compare.judge.failures import troubles_of
-from iopath_bench.compare.traits import Trait, gpu_models, traits_of
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding
 from iopath_bench.core.metrics import Figure
 from iopath_bench.core.record import Record
 from iopath_bench.pipeline.figures import script_of
 from iopath_bench.pipeline.record.job import JobFeed
+from iopath_bench.traits import Trait, gpu_models, traits_of
 
 _NO_NAMES = ("", "localhost", "(none)")
 _MIN_OF_A_KIND = 3

@@ -7,11 +7,11 @@ from iopath_bench.compare.judge.failures import FAILED_REQUESTS
 from iopath_bench.compare.judge.fleet.nodes import Node
 from iopath_bench.compare.judge.fleet.rates import Series
 from iopath_bench.compare.record import Oddity
-from iopath_bench.compare.traits import Trait
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding
 from iopath_bench.core.metrics import Conditions, Figure, title_of
 from iopath_bench.core.profile_schema import Profile
+from iopath_bench.traits import Trait
 
 _RARE_FRACTION = 0.2
 _MIN_FOR_A_MAJORITY = 3

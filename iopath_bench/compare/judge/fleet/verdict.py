@@ -8,10 +8,10 @@ from iopath_bench.compare.judge.fleet.nodes import Node, groups_of
 from iopath_bench.compare.judge.fleet.peers import Peers
 from iopath_bench.compare.record import Fleet, Group, Oddity, Outlier
 from iopath_bench.compare.settings import FleetSettings
-from iopath_bench.compare.traits import less_of
 from iopath_bench.core import units
 from iopath_bench.core.findings import WORST_FIRST, Finding, worst
 from iopath_bench.core.profile_schema import Profile
+from iopath_bench.traits import less_of
 
 
 def judge_fleet(

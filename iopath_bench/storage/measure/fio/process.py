@@ -13,7 +13,7 @@ from iopath_bench.core.errors import NotInstalledError
 from iopath_bench.process.children import child
 from iopath_bench.process.memfd import memfd_create
 from iopath_bench.process.scratch import hung_mount
-from iopath_bench.storage.measure.fio_jobs import FioJob
+from iopath_bench.storage.measure.fio.jobs import FioJob
 from iopath_bench.storage.measure.fio_output.json_format import Report, reports_in
 from iopath_bench.system.read_counters import count_reads
 from iopath_bench.system.record.volume import Volume

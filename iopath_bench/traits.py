@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
-from iopath_bench.compare.record import TraitKind
 from iopath_bench.core import units
 from iopath_bench.core.record import Record
 from iopath_bench.pcie.inventory import NOUNS, parts_of
@@ -18,7 +18,7 @@ _SAME_FRACTION = 0.01
 
 @dataclass(frozen=True, slots=True)
 class Trait:
-    kind: TraitKind
+    kind: Literal["hardware", "software"]
     text: str
     amount: float | None = None
     """Where less of it is worse."""

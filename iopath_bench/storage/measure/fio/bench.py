@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from iopath_bench.core import units
 from iopath_bench.process.scratch import Scratch, scratch_folder
-from iopath_bench.storage.measure import fio_jobs
-from iopath_bench.storage.measure.fio_jobs import FioJob, Method, Shape
+from iopath_bench.storage.measure.fio import jobs as fio_jobs
+from iopath_bench.storage.measure.fio.jobs import FioJob, Method, Shape
+from iopath_bench.storage.measure.fio.process import FioOutcome, run_fio
 from iopath_bench.storage.measure.fio_output.json_format import Report
-from iopath_bench.storage.measure.fio_process import FioOutcome, run_fio
 from iopath_bench.storage.measure.fio_result import result_of
 from iopath_bench.storage.measure.layout import lay_out
 from iopath_bench.storage.record import StorageResult

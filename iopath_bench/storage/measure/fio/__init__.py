@@ -1,0 +1,1 @@
+"""Runs the fio program, and reads its output."""
