@@ -141,6 +141,19 @@ class FeedVerdict(Frozen, frozen=True, kw_only=True, tag_field="kind"):
     stages: tuple[Stage, ...] = ()
     fixes: tuple[Fix, ...] = ()
     trials: tuple[Trial, ...] = ()
+    inconclusive: Literal["noise", "cached-reads"] | None = None
+    """Why the two rates give no verdict."""
+    first_epoch_samples_per_s: float | None = None
+
+    cache: Cache | None = None
+    """Warm also where reads could not be made cold. `None` where it was left as it was."""
+    cold_reads: ColdReads | None = None
+    """Where the reads that were meant to be cold came from."""
+    stored_sample_bytes: int | None = None
+    """What is read from files for one sample, where no dataset's own size gives that."""
+    node_count: int = 1
+    gpu_address: str | None = None
+    gpu_local_cpus: tuple[int, ...] = ()
 
     def trial(self, name: TrialName) -> Trial | None:
         return next((trial for trial in self.trials if trial.name == name), None)
@@ -163,24 +176,13 @@ class Feed(FeedVerdict, frozen=True, kw_only=True, tag="model"):
     sends_float32: bool | None = None
     is_pinned: bool | None = None
     rank_count: int = 1
-    node_count: int = 1
     cache: Cache
-    """Warm also where reads were meant to be cold, and could not be made so."""
-    cold_reads: ColdReads | None = None
-    """Where the reads that were meant to be cold came from."""
     cacheable_bytes: int | None = None
     dataset: Dataset
-    stored_sample_bytes: int | None = None
-    """Where the loader keeps samples at a size of its own."""
 
     device: str | None = None
-    gpu_address: str | None = None
-    gpu_local_cpus: tuple[int, ...] = ()
     precision: str | None = None
 
-    inconclusive: Literal["noise", "cached-reads"] | None = None
-    """Why the two rates give no verdict."""
-    first_epoch_samples_per_s: float | None = None
     restarting_samples_per_s: float | None = None
     """An estimate for workers that start anew for each epoch, where that costs 5% or more."""
     needs: Needs | None = None

@@ -1,11 +1,12 @@
 """The figures that follow from the trials."""
 
 import math
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from iopath_bench.core.structs import Interval
-from iopath_bench.models.catalog import Model
+from iopath_bench.models.catalog import Demand, Model
 from iopath_bench.pipeline.judge.feed.bottleneck import find_bottleneck
 from iopath_bench.pipeline.judge.feed.cold_reads import Coldness, coldness
 from iopath_bench.pipeline.judge.feed.noise import is_too_noisy
@@ -22,7 +23,7 @@ _MOSTLY_FRACTION = 0.5
 def with_conclusions(
     feed: Feed,
     machine: Machine,
-    model: Model,
+    model: Model | Mapping[str, Demand],
     settings: SaturateSettings,
     volume: Volume | None = None,
 ) -> Feed:
@@ -90,7 +91,7 @@ def starved_interval(ceiling: Trial, delivered: Trial) -> Interval | None:
     return Interval(max(0.0, 1 - share - margin), min(1.0, max(0.0, 1 - share + margin)))
 
 
-def _supplies(feed: Feed, model: Model) -> tuple[Supply, ...]:
+def _supplies(feed: Feed, model: Model | Mapping[str, Demand]) -> tuple[Supply, ...]:
     storage, decode = feed.rate("storage"), feed.rate("decode")
     if storage is None or decode is None:
         return ()
@@ -101,5 +102,5 @@ def _supplies(feed: Feed, model: Model) -> tuple[Supply, ...]:
             demand_source=demand.source,
             supplied_fraction=min(storage, decode) / demand.samples_per_s / feed.rank_count,
         )
-        for name, demand in model.demand.items()
+        for name, demand in (model.demand if isinstance(model, Model) else model).items()
     )
