@@ -15,5 +15,5 @@ class Check(Frozen, frozen=True, kw_only=True):
     name: CheckName
     outcome: Outcome
     status: Status | None
-    """`None` where it has no say in the verdict."""
+    """`None` where it does not count towards the verdict."""
     summary: str

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from iopath_bench.audit.judge.checks import ALWAYS_RUN, CHECKS, Attempt, judge_checks
 from iopath_bench.audit.judge.gpu_health import NO_GPU
-from iopath_bench.audit.judge.judged import NotApplicable, Stop
 from iopath_bench.audit.judge.links import gpus_at_idle_speed
+from iopath_bench.audit.judge.outcomes import NotApplicable, Stop
 from iopath_bench.audit.judge.presence import gpus_on_the_bus, has_a_gpu
 from iopath_bench.audit.judge.storage import PASSED_ON_A_SECOND_TRY
 from iopath_bench.audit.messages import Checkpoint, RunProbe

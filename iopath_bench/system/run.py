@@ -115,13 +115,11 @@ def _nvml_timeouts() -> Iterator[Finding]:
 
 def _stop_early(run: Run, finding_id: str, message: str, fix: str | None) -> None:
     subject = run.record.command
-    run.add([Finding(id=finding_id, status="unknown", subject=subject, message=message, fix=fix)])
+    run.add([Finding(finding_id, "unknown", subject, message, fix)])
     run.checkpoint()
 
 
 def not_measured(finding_id: str, subject: str, reason: str, fix: str | None = None) -> Finding:
     """For a part that the command can do without."""
     message = f"not measured: {redaction.error_text(reason)}"
-    return Finding(
-        id=finding_id, status="unknown", subject=subject, message=message, fix=fix, advisory=True
-    )
+    return Finding(finding_id, "unknown", subject, message, fix, advisory=True)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from benchmarks.rigs.faults import io_cap, loop_disk
 from iopath_bench import compare, save_record
 from iopath_bench.audit.judge.checks import Attempt
-from iopath_bench.audit.judge.judged import Stop
+from iopath_bench.audit.judge.outcomes import Stop
 from iopath_bench.storage.record import StorageResult
 from tests.support import fleets
 from tests.support.gates import changes, on_a_virtual_disk, write_runs

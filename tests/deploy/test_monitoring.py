@@ -13,7 +13,7 @@ from benchmarks.rigs.servers import fetch, free_port, program, running
 from benchmarks.rigs.watch_cases import JOBS
 from iopath_bench import save_record
 from iopath_bench.audit.judge.checks import Attempt
-from iopath_bench.audit.judge.judged import Stop
+from iopath_bench.audit.judge.outcomes import Stop
 from tests.support.nodes import judged, measured, server
 
 MONITORING = PROJECT / "deploy/monitoring"

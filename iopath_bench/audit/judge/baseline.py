@@ -115,18 +115,18 @@ def _rates(baseline: Record, unlike: list[str]) -> dict[str, float | None]:
 def _caveats(baseline: Record, unlike: list[str]) -> Iterator[Finding]:
     if baseline.status in ("fail", "unknown"):
         yield Finding(
-            id="baseline.not-good",
-            status="warn",
-            subject="baseline",
-            message=f"its own status is {baseline.status}, so it may expect too little.",
-            fix="take a baseline from a node that passes.",
+            "baseline.not-good",
+            "warn",
+            "baseline",
+            f"its own status is {baseline.status}, so it may expect too little.",
+            "take a baseline from a node that passes.",
         )
     has_rates = {"storage": bool(baseline.storage), "saturate": baseline.feed is not None}
     for table in filter(has_rates.get, unlike):
         yield Finding(
-            id="baseline.unlike",
-            status="warn",
-            subject="baseline",
-            message=f"it ran with other [{table}] settings, so those rates were not compared.",
-            fix="audit both nodes with the same profile.",
+            "baseline.unlike",
+            "warn",
+            "baseline",
+            f"it ran with other [{table}] settings, so those rates were not compared.",
+            "audit both nodes with the same profile.",
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from iopath_bench.audit.judge import copy, devices, feed, gpu_health, host, links, presence, storage
-from iopath_bench.audit.judge.judged import Judged, NotApplicable, Stop
+from iopath_bench.audit.judge.outcomes import Judged, NotApplicable, Stop
 from iopath_bench.audit.judge.rules import apply_rules
 from iopath_bench.audit.record import Check, CheckName, Outcome, Probe
 from iopath_bench.audit.settings import AuditSettings, Floors
@@ -73,15 +73,15 @@ def _check(
 ) -> tuple[Check, list[Finding]]:
     mode, (judge, probe) = settings.checks.mode(name), CHECKS[name]
     if mode == "off":
-        return _without_a_say(name, "off", "switched off."), []
+        return _not_judged(name, "off", "switched off."), []
     attempt = attempts.get(probe) or Attempt([], Stop("the audit ended before it."))
     is_optional = mode == "if-installed" and not _has_a_floor(name, settings.expect.at_least)
     match attempt.ending or judge(record, settings, attempt.findings):
         case NotApplicable(reason):
-            return _without_a_say(name, "not-applicable", reason), []
+            return _not_judged(name, "not-applicable", reason), []
         case Stop(is_not_installed=True) as stop if is_optional:
             skipped = replace(_not_run(name, stop), advisory=True)
-            return _without_a_say(name, "not-installed", stop.reason), [skipped]
+            return _not_judged(name, "not-installed", stop.reason), [skipped]
         case Stop() as stop:
             # What it found before it stopped may already fail the node.
             partial = judge(record, settings, attempt.findings) if attempt.is_partial else None
@@ -90,7 +90,7 @@ def _check(
             status = overall_status(own)
             return Check(name=name, outcome="not-run", status=status, summary=stop.reason), own
         case Judged(summary, found):
-            ran = Finding(id="check.ran", status="pass", subject=name, message=summary)
+            ran = Finding("check.ran", "pass", name, summary)
             own = [*found, *apply_rules(name, record, settings), ran]
             return Check(name=name, outcome="ran", status=overall_status(own), summary=summary), own
 
@@ -104,12 +104,10 @@ def _has_a_floor(name: CheckName, floors: Floors) -> bool:
     return any(of_check.get(name, ()))
 
 
-def _without_a_say(name: CheckName, outcome: Outcome, reason: str) -> Check:
+def _not_judged(name: CheckName, outcome: Outcome, reason: str) -> Check:
     return Check(name=name, outcome=outcome, status=None, summary=reason)
 
 
 def _not_run(name: CheckName, stop: Stop) -> Finding:
     message = f"not checked: {stop.reason}"
-    return Finding(
-        id="check.not-run", status="unknown", subject=name, message=message, fix=stop.hint
-    )
+    return Finding("check.not-run", "unknown", name, message, stop.hint)

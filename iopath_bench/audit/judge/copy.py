@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from iopath_bench.audit.judge.judged import Judged, Stop, against_floor
+from iopath_bench.audit.judge.outcomes import Judged, Stop, against_floor
 from iopath_bench.audit.judge.presence import gpus_on_the_bus
 from iopath_bench.audit.settings import AuditSettings
 from iopath_bench.core import units

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from iopath_bench.audit.judge.judged import Judged, NotApplicable, against_floor
+from iopath_bench.audit.judge.outcomes import Judged, NotApplicable, against_floor
 from iopath_bench.audit.judge.presence import gpus_on_the_bus
 from iopath_bench.audit.settings import AuditSettings, Expectations, ExpectedDevices
 from iopath_bench.core import units
@@ -49,11 +49,11 @@ def _presence(parts: list[Part], wanted: ExpectedDevices) -> Iterator[Finding]:
         yield _missing(wanted, fitting, others)
     elif len(fitting) < wanted.count:
         yield Finding(
-            id="devices.nameless",
-            status="unknown",
-            subject=f"{NOUNS[wanted.kind]}s ({wanted.name})",
-            message=f"this machine has no name for {nameless[0].link.name}.",
-            fix="run `update-pciids`, or expect it by pci_id.",
+            "devices.nameless",
+            "unknown",
+            f"{NOUNS[wanted.kind]}s ({wanted.name})",
+            f"this machine has no name for {nameless[0].link.name}.",
+            "run `update-pciids`, or expect it by pci_id.",
         )
     if wanted.link:
         link = Link.parse(wanted.link)
@@ -86,11 +86,11 @@ def _missing(wanted: ExpectedDevices, fitting: list[Part], others: list[Part]) -
     if others:
         message += f" There is also: {', '.join(sorted({part.link.name for part in others}))}."
     return Finding(
-        id="devices.missing",
-        status="fail",
-        subject=f"{NOUNS[wanted.kind]}s" + (f" ({model})" if model else ""),
-        message=message,
-        fix="check it against the order. If the device is fitted, reseat it, and see `dmesg`.",
+        "devices.missing",
+        "fail",
+        f"{NOUNS[wanted.kind]}s" + (f" ({model})" if model else ""),
+        message,
+        "check it against the order. If the device is fitted, reseat it, and see `dmesg`.",
     )
 
 
@@ -98,14 +98,14 @@ def short_link(finding_id: str, part: Part, wanted: Link) -> Finding:
     subject, carried = f"{NOUNS[part.link.kind]} {part.link.address}", part.link.path_bytes_per_s
     if carried is None:
         message = f"{wanted} or better is expected, and its link cannot be seen from here."
-        return Finding(id=finding_id, status="unknown", subject=subject, message=message)
+        return Finding(finding_id, "unknown", subject, message)
     return Finding(
-        id=finding_id,
-        status="fail",
-        subject=subject,
-        message=f"its path carries {units.bandwidth(carried)}, where {wanted} "
+        finding_id,
+        "fail",
+        subject,
+        f"its path carries {units.bandwidth(carried)}, where {wanted} "
         f"({units.bandwidth(wanted.bytes_per_s)}) or better is expected.",
-        fix="`iopath check-links` shows whether the device, its slot or a fault limits it.",
+        "`iopath check-links` shows whether the device, its slot or a fault limits it.",
     )
 
 
@@ -152,18 +152,18 @@ def _shared_root_ports(record: Record) -> Iterator[Finding]:
         port, subject = root_port(drive), f"NVMe drive {drive.link.address}"
         if port is None or None in gpus:
             yield Finding(
-                id="devices.shared-root-port",
-                status="unknown",
-                subject=subject,
-                message="the root ports are hidden here, so whether it shares one is not known.",
-                fix="audit the host, or set separate_root_ports = false in a profile.",
+                "devices.shared-root-port",
+                "unknown",
+                subject,
+                "the root ports are hidden here, so whether it shares one is not known.",
+                "audit the host, or set separate_root_ports = false in a profile.",
             )
         elif port in gpus:
             yield Finding(
-                id="devices.shared-root-port",
-                status="fail",
-                subject=subject,
-                message=f"it shares root port {port} with GPU {gpus[port].link.address}.",
-                fix="move it to a port of its own; if this is the server's design, set "
+                "devices.shared-root-port",
+                "fail",
+                subject,
+                f"it shares root port {port} with GPU {gpus[port].link.address}.",
+                "move it to a port of its own; if this is the server's design, set "
                 "separate_root_ports = false in a profile.",
             )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from iopath_bench.audit.judge.judged import Judged, Stop, against_floor
+from iopath_bench.audit.judge.outcomes import Judged, Stop, against_floor
 from iopath_bench.audit.settings import AuditSettings, Floors
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding
@@ -28,7 +28,7 @@ def judge(record: Record, settings: AuditSettings, found: list[Finding]) -> Judg
 
 
 def _is_noisy_but_fit(feed: FeedVerdict, record: Record) -> bool:
-    """Whether it is fed is in doubt, but no loss in its interval would fail the node."""
+    """Whether it is fed is in doubt, but no starved fraction in its interval would fail the node."""
     limits, interval = record.settings["saturate"], feed.starved_interval
     warn, fail = limits["warn_starved_fraction"], limits["fail_starved_fraction"]
     is_cached = isinstance(feed, Feed) and feed.cold_reads == "from-cache"

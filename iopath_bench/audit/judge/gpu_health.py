@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from iopath_bench.audit.judge.gpu_flaws import RESET, flaws_of
-from iopath_bench.audit.judge.judged import Judged, NotApplicable, Stop, against_floor
+from iopath_bench.audit.judge.gpu_faults import RESET, faults_of
+from iopath_bench.audit.judge.outcomes import Judged, NotApplicable, Stop, against_floor
 from iopath_bench.audit.judge.presence import ASK_FOR_ALL, gpus_on_the_bus, unlisted_gpus
 from iopath_bench.audit.settings import AuditSettings
 from iopath_bench.core import units
@@ -17,11 +17,11 @@ from iopath_bench.system.record.timeline import GpuSample
 
 NO_GPU = NotApplicable("this machine has no GPU to train on.")
 _XIDS_UNREAD = Finding(
-    id="gpu.xids-unread",
-    status="unknown",
-    subject="Xid errors",
-    message="the kernel's log cannot be read, so an earlier GPU fault would not show.",
-    fix="run it as root. A container needs /dev/kmsg and CAP_SYSLOG.",
+    "gpu.xids-unread",
+    "unknown",
+    "Xid errors",
+    "the kernel's log cannot be read, so an earlier GPU fault would not show.",
+    "run it as root. A container needs /dev/kmsg and CAP_SYSLOG.",
     advisory=True,
 )
 _BUSY_FRACTION = 0.5
@@ -43,14 +43,9 @@ def judge(
         subject, busy = f"GPU {card.address}", _busy_samples(record, card)
         findings += [
             Finding(
-                id=f"gpu.{flaw.name}",
-                status=flaw.status,
-                subject=subject,
-                message=flaw.message,
-                fix=flaw.fix,
-                advisory=flaw.status == "pass",
+                one.id, one.status, subject, one.message, one.fix, advisory=one.status == "pass"
             )
-            for flaw in flaws_of(card, driver.cards, busy, record, settings)
+            for one in faults_of(card, driver.cards, busy, record, settings)
         ]
         if not (card.is_lost or card.has_mig_on):
             findings += against_floor(
@@ -94,12 +89,10 @@ def _unlisted(record: Record, driver: GpuDriver, on_the_bus: list[PciDevice]) ->
     yield from hidden
     if driver.lost_count:
         message = f"the driver has lost {units.count(driver.lost_count, 'GPU')}."
-        yield Finding(id="gpu.lost", status="fail", subject="GPUs", message=message, fix=RESET)
+        yield Finding("gpu.lost", "fail", "GPUs", message, RESET)
     elif driver.unopened_count > len(hidden):
         message = f"the driver would not open {units.count(driver.unopened_count, 'GPU')}."
-        yield Finding(
-            id="gpu.unlisted", status="unknown", subject="GPUs", message=message, fix=ASK_FOR_ALL
-        )
+        yield Finding("gpu.unlisted", "unknown", "GPUs", message, ASK_FOR_ALL)
 
 
 def _busy_samples(record: Record, card: GpuHealth) -> list[GpuSample]:

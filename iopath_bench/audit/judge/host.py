@@ -1,16 +1,19 @@
-"""Is the host set up for training? Its findings come from `rules/`."""
+"""Is the host set up for training?
 
-from iopath_bench.audit.judge.judged import Judged
+Its findings come from `rules/`. Set-up is not broken hardware, so none of them fails.
+"""
+
+from iopath_bench.audit.judge.outcomes import Judged
 from iopath_bench.audit.settings import AuditSettings
 from iopath_bench.core import units
-from iopath_bench.core.findings import Finding, Status
+from iopath_bench.core.findings import Finding
 from iopath_bench.core.record import Record
 from iopath_bench.system.record.host import Host
 from iopath_bench.system.record.machine import Machine
 
 
 def judge(record: Record, _settings: AuditSettings, _found: list[Finding]) -> Judged:
-    host, machine = parts_of(record)
+    host, machine = host_of(record)
     clock = {True: "clock in sync", False: "clock not in sync", None: "clock sync unknown"}
     parts = [
         units.count(machine.cpu_count or len(machine.allowed_cpus), "CPU"),
@@ -22,22 +25,8 @@ def judge(record: Record, _settings: AuditSettings, _found: list[Finding]) -> Ju
     return Judged(f"{', '.join(parts)}.", [])
 
 
-def parts_of(record: Record) -> tuple[Host, Machine]:
+def host_of(record: Record) -> tuple[Host, Machine]:
     """Both are there once this check has run."""
     assert record.host is not None
     assert record.machine is not None
     return record.host, record.machine
-
-
-def setup_finding(
-    name: str, subject: str, message: str, fix: str, status: Status = "warn"
-) -> Finding:
-    """A host's set-up is not broken hardware, so none of these fails. One that passes is advice."""
-    return Finding(
-        id=f"setup.{name}",
-        status=status,
-        subject=subject,
-        message=message,
-        fix=fix,
-        advisory=status == "pass",
-    )

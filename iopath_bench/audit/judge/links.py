@@ -1,7 +1,7 @@
 """The verdict of `check-links`, but for the copies, which are a check of their own."""
 
 from iopath_bench.audit.judge.copy import is_about_copying
-from iopath_bench.audit.judge.judged import Judged, NotApplicable
+from iopath_bench.audit.judge.outcomes import Judged, NotApplicable
 from iopath_bench.audit.judge.presence import gpus_on_the_bus
 from iopath_bench.audit.settings import AuditSettings
 from iopath_bench.core import units
@@ -18,12 +18,12 @@ def judge(record: Record, _: AuditSettings, found: list[Finding]) -> Judged | No
     if slow := gpus_at_idle_speed(record):
         findings.append(
             Finding(
-                id="links.speed-unchecked",
-                status="unknown",
-                subject="link speed",
-                message=f"{units.count(len(slow), 'GPU')} could be seen only at rest, where a "
+                "links.speed-unchecked",
+                "unknown",
+                "link speed",
+                f"{units.count(len(slow), 'GPU')} could be seen only at rest, where a "
                 "link that is stuck at a low speed looks like an idle one.",
-                fix="run `iopath check-links --under-load` while no job uses the GPUs.",
+                "run `iopath check-links --under-load` while no job uses the GPUs.",
                 advisory=True,
             )
         )

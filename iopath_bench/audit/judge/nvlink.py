@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from iopath_bench.audit.judge.flaw import Flaw
+from iopath_bench.audit.judge.outcomes import Fault
 from iopath_bench.core.findings import Status
 from iopath_bench.system.record.gpu import FabricFault, GpuHealth
 
@@ -27,20 +27,20 @@ _FABRIC_FAULTS: dict[FabricFault, tuple[Status, str]] = {
 }
 
 
-def fabric_flaws(card: GpuHealth, gpu_count: int) -> Iterator[Flaw]:
+def fabric_faults(card: GpuHealth, gpu_count: int) -> Iterator[Fault]:
     if card.has_joined_its_fabric is False:
         message = "it has not joined its NVLink fabric, so CUDA cannot start."
-        yield Flaw("fabric", "fail", message, _SEE_THE_FABRIC)
+        yield Fault("gpu.fabric", "fail", message, _SEE_THE_FABRIC)
     is_cut_off_by_design = gpu_count == 1 and not card.active_nvlinks
     for fault in card.fabric_faults or ():
         status, what = _FABRIC_FAULTS[fault]
         status = "warn" if is_cut_off_by_design else status
-        yield Flaw("fabric-health", status, f"its NVLink fabric {what}.", _SEE_THE_FABRIC)
+        yield Fault("gpu.fabric-health", status, f"its NVLink fabric {what}.", _SEE_THE_FABRIC)
 
 
-def nvlink_flaws(
+def nvlink_faults(
     card: GpuHealth, peers: tuple[GpuHealth, ...], gpu_count: int, has_switches: bool
-) -> Iterator[Flaw]:
+) -> Iterator[Fault]:
     """With no bridge fitted, or alone in a VM, all of a card's NVLinks are rightly down."""
     if card.has_mig_on:
         return
@@ -52,18 +52,20 @@ def nvlink_flaws(
     if active is None:
         if needs_links and _ON_A_BOARD.search(name):
             message = "its board has NVLinks, and the driver shows none: all may be down."
-            yield Flaw("nvlink-unreadable", "unknown", message, _SEE_THE_LINKS)
+            yield Fault("gpu.nvlink-unreadable", "unknown", message, _SEE_THE_LINKS)
     elif active < most:
         message = f"{active} of its NVLinks are up, where a peer has {most}."
         status: Status = "fail" if active or needs_links else "warn"
-        yield Flaw("nvlink-down", status, message, _SEE_THE_LINKS)
+        yield Fault("gpu.nvlink-down", status, message, _SEE_THE_LINKS)
     elif active == 0 and needs_links:
         message = "none of its NVLinks is up, so it reaches the other GPUs only over PCIe."
-        yield Flaw("nvlink-down", "fail", message, _SEE_THE_LINKS)
+        yield Fault("gpu.nvlink-down", "fail", message, _SEE_THE_LINKS)
     elif 0 < active < (card.nvlinks or 0):
         message = f"{active} of its {card.nvlinks} NVLinks are up, as on its peers."
         if needs_links and has_every_switch and _USES_EVERY_LINK.search(name):
             fix = "a sound board uses them all: look for a failed NVSwitch in `dmesg`."
-            yield Flaw("nvlink-down", "fail", message, fix)
+            yield Fault("gpu.nvlink-down", "fail", message, fix)
         else:
-            yield Flaw("nvlink-unused", "pass", message, "the board may wire no more than that.")
+            yield Fault(
+                "gpu.nvlink-unused", "pass", message, "the board may wire no more than that."
+            )

@@ -13,11 +13,11 @@ from iopath_bench.system.record.pci import NVIDIA
 
 ASK_FOR_ALL = "in a container or a job, ask for all the GPUs. Otherwise see `dmesg` for its reason."
 NOT_LISTED = Finding(
-    id="node.gpus-unknown",
-    status="unknown",
-    subject="GPUs",
-    message="they could not be listed, so some may be missing.",
-    fix="see `nvidia-smi` and `dmesg`.",
+    "node.gpus-unknown",
+    "unknown",
+    "GPUs",
+    "they could not be listed, so some may be missing.",
+    "see `nvidia-smi` and `dmesg`.",
 )
 _VGA_CLASS = 0x0300
 _LOOK_FOR_THEM = "see `lspci -d 10de:` and `dmesg`, and what was passed to this VM or container."
@@ -49,11 +49,11 @@ def unlisted_gpus(record: Record, gpus: list[PciDevice]) -> Iterator[Finding]:
     for gpu in gpus:
         if gpu.address not in listed:
             yield Finding(
-                id="gpu.unlisted",
-                status="unknown",
-                subject=f"GPU {gpu.address}",
-                message="it is on the bus, and NVIDIA's driver does not list it.",
-                fix=ASK_FOR_ALL,
+                "gpu.unlisted",
+                "unknown",
+                f"GPU {gpu.address}",
+                "it is on the bus, and NVIDIA's driver does not list it.",
+                ASK_FOR_ALL,
                 advisory=gpu.driver == "vfio-pci",  # it is set aside for a virtual machine
             )
 
@@ -71,20 +71,20 @@ def no_gpu_findings(record: Record, expect: Expectations) -> Iterator[Finding]:
         message += f" The profile or baseline expects {count}."
     elif has_nvswitches(record):
         message += " Yet it has the NVSwitches of a GPU board."
-    is_cpu_node = bool(wanted) and not _sets_a_mark_for_gpus(expect)
+    is_cpu_node = bool(wanted) and not _expects_anything_of_gpus(expect)
     is_missing = count or has_nvswitches(record)
     fix = _LOOK_FOR_THEM if wanted or is_missing else "on a CPU node, add `--profile cpu-node`."
     yield Finding(
-        id="node.no-gpu",
-        status="fail" if is_missing else "pass" if is_cpu_node else "unknown",
-        subject="GPUs",
-        message=message,
-        fix=None if is_cpu_node and not is_missing else fix,
+        "node.no-gpu",
+        "fail" if is_missing else "pass" if is_cpu_node else "unknown",
+        "GPUs",
+        message,
+        None if is_cpu_node and not is_missing else fix,
         advisory=is_cpu_node and not is_missing,
     )
 
 
-def _sets_a_mark_for_gpus(expect: Expectations) -> bool:
+def _expects_anything_of_gpus(expect: Expectations) -> bool:
     floors = expect.at_least
     return any(
         (expect.ecc, floors.gpu_memory_bytes, floors.active_nvlinks, floors.copy_bytes_per_s)

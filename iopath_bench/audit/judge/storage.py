@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from iopath_bench.audit.judge.devices import short_link
-from iopath_bench.audit.judge.judged import Judged, against_floor
+from iopath_bench.audit.judge.outcomes import Judged, against_floor
 from iopath_bench.audit.settings import AuditSettings, Expectations, Floors
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding
@@ -16,11 +16,11 @@ from iopath_bench.system.record.pci import Link
 from iopath_bench.system.record.volume import Volume
 
 PASSED_ON_A_SECOND_TRY = Finding(
-    id="storage.second-try",
-    status="warn",
-    subject="storage",
-    message="it was too slow at first, and fast enough when it was measured again.",
-    fix="look for other load on it, and audit again.",
+    "storage.second-try",
+    "warn",
+    "storage",
+    "it was too slow at first, and fast enough when it was measured again.",
+    "look for other load on it, and audit again.",
 )
 _NOT_THE_DRIVES_SPEED = ("storage.in-memory", "storage.cached", "storage.beyond-link")
 _SPEEDS: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -38,7 +38,7 @@ def judge(record: Record, settings: AuditSettings, found: list[Finding]) -> Judg
     ]
     is_from_a_cache = any(one.id in _NOT_THE_DRIVES_SPEED for one in found)
     findings += _speeds(record, settings.expect.at_least, is_from_a_cache)
-    findings += _make_up(record, volume, settings.expect)
+    findings += _layout(record, volume, settings.expect)
     where = f", on {volume.filesystem} at {volume.mount_point}" if volume else ""
     return Judged(f"{rates_in_words(record.storage) or 'no reads were timed'}{where}.", findings)
 
@@ -48,11 +48,11 @@ def _speeds(record: Record, floors: Floors, is_from_a_cache: bool) -> Iterator[F
         (subject, say), floor = _SPEEDS[name], getattr(floors, name)
         if floor and subject == "writes" and not record.settings["storage"]["write"]:
             yield Finding(
-                id="storage.writes-unchecked",
-                status="unknown",
-                subject=subject,
-                message=f"the expected {say(floor)} was not checked, as writes were switched off.",
-                fix="allow them, or set write_bytes_per_s = 0 in a profile.",
+                "storage.writes-unchecked",
+                "unknown",
+                subject,
+                f"the expected {say(floor)} was not checked, as writes were switched off.",
+                "allow them, or set write_bytes_per_s = 0 in a profile.",
             )
             continue
         # A cache only flatters, so a figure that falls short even so still counts.
@@ -61,19 +61,19 @@ def _speeds(record: Record, floors: Floors, is_from_a_cache: bool) -> Iterator[F
         yield from against_floor("storage.below-floor", subject, trusted, floor, say, fix)
 
 
-def _make_up(record: Record, volume: Volume | None, expect: Expectations) -> Iterator[Finding]:
+def _layout(record: Record, volume: Volume | None, expect: Expectations) -> Iterator[Finding]:
     if volume is None:
         if expect.filesystems or expect.storage_link:
             message = "what lies under it could not be read."
-            yield Finding(id="storage.unseen", status="unknown", subject="scratch", message=message)
+            yield Finding("storage.unseen", "unknown", "scratch", message)
         return
     if expect.filesystems and volume.filesystem not in map(str.lower, expect.filesystems):
         yield Finding(
-            id="storage.filesystem",
-            status="fail",
-            subject=volume.mount_point,
-            message=f"it is {volume.filesystem}, and not {' or '.join(expect.filesystems)}.",
-            fix=_CHOOSE_ANOTHER,
+            "storage.filesystem",
+            "fail",
+            volume.mount_point,
+            f"it is {volume.filesystem}, and not {' or '.join(expect.filesystems)}.",
+            _CHOOSE_ANOTHER,
         )
     if expect.storage_link:
         yield from _drive_links(record, volume, Link.parse(expect.storage_link))
@@ -86,18 +86,16 @@ def _drive_links(record: Record, volume: Volume, wanted: Link) -> Iterator[Findi
         is_hidden = not others and volume.medium in ("local", "unknown")
         where = f"it lies on {units.series(others)}" if others else "no drive is seen under it"
         yield Finding(
-            id="storage.not-nvme",
-            status="unknown" if is_hidden else "fail",
-            subject=volume.mount_point,
-            message=f"{where}, where NVMe at {wanted} or better is expected.",
-            fix=_CHOOSE_ANOTHER,
+            "storage.not-nvme",
+            "unknown" if is_hidden else "fail",
+            volume.mount_point,
+            f"{where}, where NVMe at {wanted} or better is expected.",
+            _CHOOSE_ANOTHER,
         )
     for drive in (one for one in volume.drives if one.transport == "nvme"):
         part = parts.get(drive.pci_address or "")
         if part is None:
             message = f"{wanted} or better is expected, and its link cannot be seen from here."
-            yield Finding(
-                id="storage.slow-link", status="unknown", subject=drive.name, message=message
-            )
+            yield Finding("storage.slow-link", "unknown", drive.name, message)
         elif not part.link.carries(wanted):
             yield short_link("storage.slow-link", part, wanted)

@@ -7,7 +7,7 @@ from iopath_bench import save_record
 from iopath_bench.audit.command import prepare_audit
 from iopath_bench.audit.judge.baseline import expectations_from
 from iopath_bench.audit.judge.checks import Attempt
-from iopath_bench.audit.judge.judged import Stop
+from iopath_bench.audit.judge.outcomes import Stop
 from iopath_bench.core.findings import Finding
 from iopath_bench.core.profiles import load_profile
 from tests.support.feeds import judged_feed, trial

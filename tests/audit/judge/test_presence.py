@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from iopath_bench.audit.judge.baseline import expectations_from
 from iopath_bench.audit.judge.checks import Attempt
 from iopath_bench.audit.judge.gpu_health import NO_GPU
-from iopath_bench.audit.judge.judged import Stop
+from iopath_bench.audit.judge.outcomes import Stop
 from iopath_bench.core.profiles import load_profile
 from iopath_bench.pcie.judge.topology import Topology
 from iopath_bench.pcie.judge.verdicts import judge_links

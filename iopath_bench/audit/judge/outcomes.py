@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from iopath_bench.core.findings import Finding
+from iopath_bench.core.findings import Finding, Status
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,16 @@ class Stop:
     is_not_installed: bool = False
 
 
+@dataclass(frozen=True)
+class Fault:
+    """A finding about one GPU, before it is given that GPU's address."""
+
+    id: str
+    status: Status
+    message: str
+    fix: str
+
+
 def against_floor(
     finding_id: str,
     subject: str,
@@ -37,7 +47,7 @@ def against_floor(
     """A floor of 0 asks for nothing. A value that was not measured does not meet any other."""
     if floor and value is None:
         message = f"at least {say(floor)} is expected, and that could not be measured."
-        yield Finding(id=finding_id, status="unknown", subject=subject, message=message)
+        yield Finding(finding_id, "unknown", subject, message)
     elif value is not None and value < floor:
         message = f"{say(value)}, where at least {say(floor)} is expected."
-        yield Finding(id=finding_id, status="fail", subject=subject, message=message, fix=fix)
+        yield Finding(finding_id, "fail", subject, message, fix)
