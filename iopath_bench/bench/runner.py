@@ -8,7 +8,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from iopath_bench.audit.judge.rules.clock import clock_findings
 from iopath_bench.bench.attempt import Attempt
 from iopath_bench.bench.follow_ups import find_largest_batch, once_through, with_recovery
 from iopath_bench.bench.input_path import with_input_paths
@@ -32,6 +31,7 @@ from iopath_bench.core.profile_schema import Profile
 from iopath_bench.core.record import Record
 from iopath_bench.data.record import Framework
 from iopath_bench.models.catalog import all_models, is_own, split_size
+from iopath_bench.system.clock_sync import clock_findings
 from iopath_bench.system.host import is_clock_synced
 from iopath_bench.system.run import Run
 from iopath_bench.system.turns import taking_turn
