@@ -1,7 +1,4 @@
-"""Times whole commands against their targets, and exits 1 if one is missed.
-
-Run it on a quiet machine: python scripts/time_commands.py [WORD], where WORD picks cases by name.
-"""
+"""Times whole commands against their targets."""
 
 import os
 import statistics
@@ -47,14 +44,10 @@ def time_once(arguments: list[str]) -> float:
     return seconds
 
 
-def main() -> None:
-    word, missed = "".join(sys.argv[1:2]), False
-    for case in (case for case in CASES if word in case.arguments):
+def main(only: str = "") -> bool:
+    missed = False
+    for case in (case for case in CASES if only in case.arguments):
         seconds = statistics.median(time_once(case.arguments.split()) for _ in range(case.repeats))
         missed |= seconds > case.target_s
         print(f"{seconds:6.2f} s  of {case.target_s:4} s  iopath {case.arguments}")
-    sys.exit(missed)
-
-
-if __name__ == "__main__":
-    main()
+    return not missed

@@ -1,13 +1,11 @@
 """Runs `saturate --verify` under every planted fault, and prints how it did as Markdown.
 
-It exits 1 if a target is missed. It needs root, and a quiet machine with 2 cores or a GPU.
-Usage, from the checkout: python -m scripts.fault_lab [--gpu] [--only WORD] [--keep FOLDER]
+It needs root, and 2 cores or, with --gpu, a GPU. --only picks the cases whose name holds a word,
+and --keep saves their records. --no-verify scores the causes alone.
 """
 
-import argparse
 import json
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -52,47 +50,37 @@ def score(case: Case, record: dict[str, Any]) -> tuple[bool, list[float]]:
     return is_right, errors
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="run the cases whose name holds this")
-    parser.add_argument("--keep", type=Path, help="save each case's record here")
-    parser.add_argument("--gpu", action="store_true", help="run the cases for a real GPU")
-    options = parser.parse_args()
-    cases = [case for case in (GPU_CASES if options.gpu else CASES) if options.only in case.name]
+def main(only: str = "", keep: Path | None = None, gpu: bool = False, verify: bool = True) -> bool:
+    cases = [case for case in (GPU_CASES if gpu else CASES) if only in case.name]
     supplies: dict[str, float] = {}
     rights, errors = [], []
     print("| Case | samples/s | Cause | Fix: predicted / measured |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         images = write_images(Path(folder, "images"))
-        with fault_lab(
-            Path(folder), images, "--profile", GPU_PROFILE if options.gpu else PROFILE
-        ) as lab:
+        with fault_lab(Path(folder), images, "--profile", GPU_PROFILE if gpu else PROFILE) as lab:
             for case in cases:
                 if case.needs_the_supply and case.framework not in supplies:
                     healthy = lab.run(Case(case.framework, "cpu", 1), ENDLESS_DEMAND)
                     supplies[case.framework] = healthy["feed"]["delivered_samples_per_s"]
-                record = lab.run(case, supplies.get(case.framework, 0), "--verify")
-                if options.keep:
-                    (options.keep / f"{case.name}.json").write_text(json.dumps(record))
+                record = lab.run(case, supplies.get(case.framework, 0), *["--verify"] * verify)
+                if keep:
+                    (keep / f"{case.name}.json").write_text(json.dumps(record))
                 is_right, case_errors = score(case, record)
                 rights.append(is_right)
                 errors += case_errors
     flagged = sum(
         not right for case, right in zip(cases, rights, strict=True) if case.answer == "none"
     )
-    median, worst = statistics.median(errors or [0]), max(errors, default=0)
     print()
     for framework, supply in supplies.items():
         print(f"The healthy supply for {framework} is {supply:,.0f} samples/s.")
     print(f"The cause is right in {sum(rights)} of {len(rights)}; {flagged} controls were flagged.")
+    names_causes = not flagged and statistics.fmean(rights) >= MIN_RIGHT_FRACTION
+    if not errors:
+        print("No prediction was tried.")
+        return names_causes
+    median, worst = statistics.median(errors), max(errors)
     print(f"{len(errors)} predictions are off by {median:.1%} at the median, {worst:.1%} at worst.")
-    is_accurate = (
-        worst <= MAX_ERROR_ON_A_GPU
-        if options.gpu
-        else median <= MAX_MEDIAN_ERROR and worst <= MAX_ERROR
-    )
-    sys.exit(flagged or not is_accurate or statistics.fmean(rights) < MIN_RIGHT_FRACTION)
-
-
-if __name__ == "__main__":
-    main()
+    if gpu:
+        return names_causes and worst <= MAX_ERROR_ON_A_GPU
+    return names_causes and median <= MAX_MEDIAN_ERROR and worst <= MAX_ERROR

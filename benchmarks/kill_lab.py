@@ -2,11 +2,8 @@
 
 Each first runs twice at once in one folder, to find its length. A signal goes to iopath alone,
 and then, as a scheduler sends it, to every process.
-It exits 1 on any harm. Usage, from the checkout: python -m scripts.kill_lab [--only WORD]
 """
 
-import argparse
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -45,10 +42,7 @@ def trials(name: str, address: str) -> Iterator[tuple[str, list[str]]]:
             yield f"{number.name}{' to all' * to_all} {when}", place.stop(process, number, to_all)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="run the commands whose name holds this")
-    only = parser.parse_args().only
+def main(only: str = "") -> bool:
     harmed = []
     with chat_server() as address:
         for name in (name for name in LONG_COMMANDS if only in name):
@@ -56,8 +50,4 @@ def main() -> None:
                 harmed.append(bool(harm))
                 print(f"{name}, {trial}: {'; '.join(harm) or 'no harm'}", flush=True)
     print(f"\n{sum(harmed)} of {len(harmed)} did harm.")
-    sys.exit(any(harmed))
-
-
-if __name__ == "__main__":
-    main()
+    return not any(harmed)

@@ -1,12 +1,10 @@
 """Times how soon `saturate` starts measuring on a million files, and its memory until then.
 
-The files are hard links to a few images. It exits 1 after more than 15 s.
-Usage: python scripts/time_large_folder.py
+The files are hard links to a few images. The target is 15 s.
 """
 
 import os
 import resource
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -36,7 +34,7 @@ def fill(root: Path) -> None:
             os.link(folder / "0.jpg", f"{folder}/{link}.jpg")
 
 
-def main() -> None:
+def main() -> bool:
     with tempfile.TemporaryDirectory(dir=Path.home()) as folder:
         fill(data := Path(folder, "data"))
         began = time.monotonic()
@@ -46,8 +44,4 @@ def main() -> None:
             seconds = time.monotonic() - began
     peak_kib = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
     print(f"Measuring began after {seconds:.1f} s; the largest child took {peak_kib // 1024} MiB.")
-    sys.exit(seconds > TARGET_S)
-
-
-if __name__ == "__main__":
-    main()
+    return seconds <= TARGET_S

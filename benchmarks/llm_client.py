@@ -1,7 +1,4 @@
-"""Sets `bench llm`'s token timings beside a mock's set delays, and exits 1 if one is 5% off.
-
-Usage, from the checkout: python -m scripts.time_llm_client
-"""
+"""Sets `bench llm`'s token timings beside a mock's set delays: is each within 5%?"""
 
 import sys
 
@@ -13,7 +10,7 @@ TOLERANCE = 0.05
 LOADS = [(10, 0.2, 0.03), (256, 0.5, 0.05), (256, 0.2, 0.03)]
 
 
-def main() -> None:
+def main() -> bool:
     gaps = []
     with running(sys.executable, PROJECT / "benchmarks/rigs/chat_mock.py", port := free_port()):
         wait_until(lambda: fetch(port, "/v1/models"))
@@ -31,8 +28,4 @@ def main() -> None:
                 f"{case.load}, {first_s} s then {token_s} s: {gaps[-2]:+.1%} and {gaps[-1]:+.1%}; "
                 f"the client used {case.client.cpu_fraction:.0%} of a core; {record.status}"
             )
-    sys.exit(max(map(abs, gaps)) > TOLERANCE)
-
-
-if __name__ == "__main__":
-    main()
+    return max(map(abs, gaps)) <= TOLERANCE

@@ -1,10 +1,6 @@
-"""Sets `bench ops` beside Triton's do_bench and a plain timed copy, on a GPU.
-
-Usage: python scripts/compare_do_bench.py. It exits 1 if a figure or the sweep's time is off target.
-"""
+"""Sets `bench ops` beside Triton's do_bench and a plain timed copy, on a GPU."""
 
 import statistics
-import sys
 import time
 
 import torch
@@ -37,7 +33,7 @@ def plain_copy_s(target, source):
     return (time.perf_counter() - began_s) / 20
 
 
-def main() -> None:
+def main() -> bool:
     record = iopath_bench.bench_ops()
     times_s = {case.label: case.latency_s for case in record.benchmarks}
     left, right = torch.randn(2, 8192, 8192, dtype=torch.bfloat16, device="cuda")
@@ -59,8 +55,4 @@ def main() -> None:
     print(
         f"The sweep took {record.duration_s:.0f} s: {record.status}, up to {nearest:.0%} of a peak."
     )
-    sys.exit(misses)
-
-
-if __name__ == "__main__":
-    main()
+    return not misses

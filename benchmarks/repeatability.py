@@ -1,19 +1,22 @@
-"""Runs one `saturate` command five times, and exits 1 if a rate is over 5% from their mean.
+"""Runs one `saturate` command five times: is each rate within 5% of their mean?
 
-Usage: python scripts/check_repeatability.py [SATURATE OPTIONS…]
+Put its options after `--`.
 """
 
 import json
 import statistics
 import subprocess
 import sys
+from typing import Annotated
+
+import typer
 
 RUNS = 5
 TOLERANCE = 0.05
 
 
-def main() -> None:
-    command = [sys.executable, "-m", "iopath_bench", "saturate", "--json", *sys.argv[1:]]
+def main(options: Annotated[list[str] | None, typer.Argument()] = None) -> bool:
+    command = [sys.executable, "-m", "iopath_bench", "saturate", "--json", *(options or ())]
     rates = []
     for _ in range(RUNS):
         record = json.loads(subprocess.run(command, capture_output=True).stdout)
@@ -22,8 +25,4 @@ def main() -> None:
         print(f"{rates[-1]:,.1f} samples/s in {record['duration_s']:.0f} s{', noisy' * is_noisy}")
     gap = max(abs(rate / statistics.fmean(rates) - 1) for rate in rates)
     print(f"The furthest is {gap:.1%} from the mean.")
-    sys.exit(gap > TOLERANCE)
-
-
-if __name__ == "__main__":
-    main()
+    return gap <= TOLERANCE

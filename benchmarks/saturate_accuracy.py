@@ -1,10 +1,8 @@
 """Checks `iopath saturate` against a plain PyTorch training loop, on this machine's GPU.
 
-The plain loop shares no code with iopath. It prints both sets of figures, and exits 1 if they
-disagree. Usage: python benchmarks/saturate_accuracy.py [--out RECORD.json]
+The plain loop shares no code with iopath. --out keeps iopath's record.
 """
 
-import argparse
 import itertools
 import json
 import subprocess
@@ -90,10 +88,7 @@ def plain_rates(feed: dict[str, Any]) -> tuple[float, float]:
     return ceiling, rate(plain_loader(feed), 2 * feed["workers"], PLAIN_DELIVERED_S)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, help="keep iopath's record here")
-    out = parser.parse_args().out
+def main(out: Path | None = None) -> bool:
     cache = Path.home() / ".cache"
     cache.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache) as folder:
@@ -115,8 +110,4 @@ def main() -> None:
         holds &= abs(ours / plain - 1) <= tolerance
         print(f"{name:10} {ours:8,.0f} {plain:8,.0f} {ours / plain - 1:+7.1%}  {tolerance:.0%}")
     print(f"{'command':10} {command_s:6.0f} s {'':17} {MAX_COMMAND_S} s")
-    sys.exit(0 if holds else 1)
-
-
-if __name__ == "__main__":
-    main()
+    return holds

@@ -1,7 +1,6 @@
-"""Runs the default `iopath storage` under planted caps, and exits 1 if it is over 5% off one.
+"""Runs the default `iopath storage` under planted caps: is it within 5% of each?
 
 It needs root, for a loop device and a child cgroup of its own.
-Usage, from the checkout: python -m scripts.check_storage_caps
 """
 
 import json
@@ -23,7 +22,7 @@ CAPPED_JOBS = {
 }
 
 
-def main() -> None:
+def main() -> bool:
     holds = True
     with tempfile.TemporaryDirectory() as folder, loop_disk(Path(folder), 2_500_000_000) as disk:
         for kind, cap in CAPS:
@@ -38,8 +37,4 @@ def main() -> None:
             holds &= seconds <= MAX_COMMAND_S and max(map(abs, gaps.values())) <= TOLERANCE
             shown = "  ".join(f"{name} {gap:+.1%}" for name, gap in gaps.items())
             print(f"{kind:5} {cap:11,}  {seconds:3.0f} s  {shown}", flush=True)
-    sys.exit(not holds)
-
-
-if __name__ == "__main__":
-    main()
+    return holds

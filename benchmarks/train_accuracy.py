@@ -1,11 +1,8 @@
-"""Sets `bench train` beside a plain tuned loop on a GPU, and exits 1 if they differ by over 3%.
+"""Sets `bench train` beside a plain tuned loop on a GPU: are they within 3%?
 
-Usage: python scripts/compare_plain_training.py [--standard]
-The plain loop shares no code with iopath.
+The plain loop shares no code with iopath. --standard times ResNet-50 in strict fp32.
 """
 
-import argparse
-import sys
 import time
 
 import torch
@@ -88,13 +85,6 @@ def compare_standard():
     return agrees(case, max(rates.values()))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--standard", action="store_true", help="ResNet-50 in strict fp32")
-    compare = compare_standard if parser.parse_args().standard else compare_mixed
+def main(standard: bool = False) -> bool:
     torch.backends.cudnn.benchmark = True
-    sys.exit(not compare())
-
-
-if __name__ == "__main__":
-    main()
+    return compare_standard() if standard else compare_mixed()

@@ -2,11 +2,10 @@
 
 A machine's speed drifts by more than the overhead. So all the runs live at once and take short
 turns, and each is stopped between its turns, together with its watcher.
-It exits 1 unless the overhead is under 2% with 95% confidence, and the losses are identical.
-Usage, from the checkout: python -m scripts.time_watch_overhead [--job NAME] [--rounds N]
+The targets are an overhead under 2% with 95% confidence, and identical losses.
+--job is gpu-bound or launch-bound, which are the default, or cpu.
 """
 
-import argparse
 import json
 import os
 import random
@@ -56,7 +55,7 @@ def started(job: str, *, watched: bool) -> Iterator[Run]:
         record = Path(folder, "run.json")
         watch = [sys.executable, "-m", "iopath_bench", "watch", "--out", record, "--"]
         with subprocess.Popen(
-            [*watch * watched, sys.executable, "-m", "scripts.seeded_training", job],
+            [*watch * watched, sys.executable, "-m", "benchmarks.jobs.seeded_training", job],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
@@ -114,15 +113,7 @@ def is_on_target(name: str, rounds: int) -> bool:
     return cost + margin < MAX_OVERHEAD and len(digests) == 1
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--job", choices=JOBS, action="append", help="default: those for a GPU")
-    parser.add_argument("--rounds", type=int, default=12)
-    options = parser.parse_args()
-    names = options.job or [name for name, job in JOBS.items() if job.device == "cuda"]
-    verdicts = [is_on_target(name, options.rounds) for name in names]
-    sys.exit(not all(verdicts))
-
-
-if __name__ == "__main__":
-    main()
+def main(job: list[str] | None = None, rounds: int = 12) -> bool:
+    names = job or [name for name, one in JOBS.items() if one.device == "cuda"]
+    verdicts = [is_on_target(name, rounds) for name in names]
+    return all(verdicts)

@@ -7,8 +7,7 @@ import sys
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
-
-import pytest
+from unittest import SkipTest
 
 from benchmarks.rigs.running import wait_until
 from iopath_bench.system.cgroups import Cgroups
@@ -24,9 +23,9 @@ def _run_or_skip(*command):
     try:
         done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     except OSError as error:
-        pytest.skip(f"{command[0]}: {error.strerror}")
+        raise SkipTest(f"{command[0]}: {error.strerror}") from error
     if done.returncode:
-        pytest.skip(f"{command[0]} is not allowed here: {done.stderr.strip()}")
+        raise SkipTest(f"{command[0]} is not allowed here: {done.stderr.strip()}")
     return done.stdout.strip()
 
 
@@ -54,7 +53,7 @@ def child_cgroup(controller, v1_files, v2_files):
     """Yields a command prefix that puts its program, and nothing else, into the new cgroup."""
     own = Cgroups().folders(controller)
     if not own:
-        pytest.skip(f"there is no {controller} controller")
+        raise SkipTest(f"there is no {controller} controller")
     folder = own[0] / f"iopath-lab-{os.urandom(4).hex()}"
     try:
         try:
@@ -63,7 +62,7 @@ def child_cgroup(controller, v1_files, v2_files):
             for name, value in files.items():
                 (folder / name).write_text(str(value))
         except OSError as error:
-            pytest.skip(f"cannot limit {controller} here: {error.strerror}")
+            raise SkipTest(f"cannot limit {controller} here: {error.strerror}") from error
         yield ["sh", "-c", 'echo $$ >"$0" && exec "$@"', str(folder / "cgroup.procs")]
     finally:
         with suppress(OSError):
@@ -108,7 +107,7 @@ def slow_mount(folder, source=None, **faults):
     try:
         wait_until(lambda: os.path.ismount(mount) or server.poll() is not None)
         if server.poll() is not None:
-            pytest.skip("FUSE cannot be mounted here")
+            raise SkipTest("FUSE cannot be mounted here")
         plant(**faults)
         yield SimpleNamespace(path=mount, source=source, plant=plant)
     finally:

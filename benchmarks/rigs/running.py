@@ -9,9 +9,9 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import SkipTest
 
 import psutil
-import pytest
 
 MARK = "IOPATH_TEST_MARK"
 PROJECT = Path(__file__).parents[2]
@@ -22,7 +22,7 @@ def shared_data(name):
     """Real machines' output is kept beside the project, and not in it."""
     folder = PROJECT.parent / "shared/data" / name
     if not folder.is_dir():
-        pytest.skip(f"../shared/data/{name} is absent")
+        raise SkipTest(f"../shared/data/{name} is absent")
     return folder
 
 
@@ -79,7 +79,7 @@ class Iopath:
     def mount_first(self, *commands):
         """In a mount namespace of iopath's own, which ends with it."""
         if subprocess.run(["unshare", "-m", "true"], capture_output=True).returncode:
-            pytest.skip("mount namespaces are not allowed here")
+            raise SkipTest("mount namespaces are not allowed here")
         script = " && ".join([*commands, 'exec "$@"'])
         self.wrapper = ["unshare", "-m", "sh", "-c", script, "sh", *self.wrapper]
 

@@ -1,4 +1,4 @@
-"""Real servers, on loopback, for the length of one test."""
+"""Real servers, on loopback, for the length of one test or benchmark."""
 
 import shutil
 import socket
@@ -6,8 +6,7 @@ import subprocess
 import sys
 import urllib.request
 from contextlib import contextmanager, suppress
-
-import pytest
+from unittest import SkipTest
 
 from benchmarks.rigs.running import PROJECT, wait_until
 
@@ -19,7 +18,7 @@ def program(*names):
     for name in names:
         if path := shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin"):
             return path
-    pytest.skip(f"needs {names[0]}")
+    raise SkipTest(f"needs {names[0]}")
 
 
 def free_port():
