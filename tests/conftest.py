@@ -10,8 +10,6 @@ from benchmarks.rigs.running import MARK, Iopath, marked_processes
 from iopath_bench.system.gpu import nvidia
 from tests.support.images import write_images
 
-pytest_plugins = ["pytester", "tests.support.noisy_host"]
-
 gc.set_threshold(50_000)  # the frameworks load a third sooner
 # A shell's background job ignores SIGINT, and so would each command that a test must interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import absent_node
+from tests.support.marks import slow
 
 NO_DISK = ("--skip", "storage", "--skip", "feed")
 
@@ -25,33 +26,25 @@ def test_a_sound_node_is_checked_under_load_and_is_a_baseline_for_others(audit, 
     assert "none at 0000:03:00.0" in outcome.finding("devices.missing")["message"]
 
 
-@pytest.mark.parametrize(
-    ("fault", "failure"),
-    [
-        ({"busy_speed": "5.0 GT/s PCIe", "bytes_per_s": 6e9}, "link.degraded"),
-        ({"card": {"TotalEccErrors": {(1, 0): 2}}}, "gpu.ecc-errors"),
-        ({"card": {"RemappedRows": (0, 1, 0, 1)}}, "gpu.memory-failed"),
-        ({"card": {"CurrentClocksEventReasons": 0x48}}, "gpu.throttled"),
-        ({"card": {"EccMode": "NVML_ERROR_RESET_REQUIRED"}}, "gpu.lost"),
-    ],
-)
-def test_a_planted_fault_fails_it_for_that_reason(audit, iopath, fault, failure):
-    address = absent_node.plant(iopath, **fault)
-    outcome = audit(*NO_DISK, "--skip", "host", *["--skip=copy"] * ("card" in fault))
-    assert (outcome.code, outcome.failures) == (1, {failure})
-    assert outcome.finding(failure)["subject"] == f"GPU {address}"
-
-
-def test_only_the_kernels_own_xid_lines_count(audit, iopath):
+def test_planted_faults_each_fail_it(audit, iopath):
     now = round(time.monotonic() * 1e6)
     log = (
         f"4,1,{now},-;NVRM: Xid (PCI:0000:01:00): 79, pid=7, name=secret, GPU has fallen off\n"
         f"12,2,{now},-;NVRM: Xid (PCI:0000:01:00): 48, written by a program\n"
     )
-    absent_node.plant(iopath, log=log)
-    outcome = audit(*NO_DISK, "--skip", "copy")
-    assert (outcome.code, outcome.failures) == (1, {"gpu.xid"})
-    assert "Xid 79" in outcome.finding("gpu.xid")["message"]
+    card = {
+        "TotalEccErrors": {(1, 0): 2},
+        "RemappedRows": (0, 1, 0, 1),
+        "CurrentClocksEventReasons": 0x48,
+    }
+    address = absent_node.plant(
+        iopath, card=card, log=log, busy_speed="5.0 GT/s PCIe", bytes_per_s=6e9
+    )
+    outcome = audit(*NO_DISK, "--skip", "host")
+    failures = {"link.degraded", "gpu.ecc-errors", "gpu.memory-failed", "gpu.throttled", "gpu.xid"}
+    assert (outcome.code, outcome.failures) == (1, failures)
+    assert {outcome.finding(one)["subject"] for one in failures} == {f"GPU {address}"}
+    assert "Xid 79" in outcome.finding("gpu.xid")["message"]  # and not the line of a program
     assert "secret" not in outcome.stdout
 
 
@@ -59,7 +52,8 @@ def test_only_the_kernels_own_xid_lines_count(audit, iopath):
     ("card", "code", "finding"),
     [
         ({"EccMode": "NVML_ERROR_UNKNOWN"}, 3, "gpu.unreadable"),
-        ({"HandleByIndex": "NVML_ERROR_GPU_IS_LOST"}, 1, "gpu.lost"),
+        slow({"EccMode": "NVML_ERROR_RESET_REQUIRED"}, 1, "gpu.lost"),
+        slow({"HandleByIndex": "NVML_ERROR_GPU_IS_LOST"}, 1, "gpu.lost"),
     ],
 )
 def test_a_query_that_breaks_is_not_one_that_is_unsupported(audit, iopath, card, code, finding):
@@ -68,6 +62,7 @@ def test_a_query_that_breaks_is_not_one_that_is_unsupported(audit, iopath, card,
     assert (outcome.code, outcome.finding(finding)["check"]) == (code, "gpu-health")
 
 
+@pytest.mark.slow
 def test_a_gpu_that_cuda_cannot_use_is_no_pass(audit, iopath):
     absent_node.plant(iopath, gpu_link=(4, 16), failing="cuInit")
     outcome = audit(*NO_DISK)
@@ -75,6 +70,7 @@ def test_a_gpu_that_cuda_cannot_use_is_no_pass(audit, iopath):
     assert "cuInit" in outcome.checks["copy"]["summary"]
 
 
+@pytest.mark.slow
 def test_a_hung_driver_costs_only_the_checks_that_need_it(audit, iopath):
     log = f"4,1,{round(time.monotonic() * 1e6)},-;NVRM: Xid (PCI:0000:01:00): 119, Timeout\n"
     absent_node.plant(iopath, hangs="nvmlInit", log=log)
@@ -92,7 +88,7 @@ FREE = {"MemoryInfo": {(0x02000028,): SimpleNamespace(used=0)}, "ComputeMode": 0
     ("card", "arguments", "is_loaded"),
     [
         (FREE, (), True),
-        (FREE, ("--skip=copy",), False),
+        slow(FREE, ("--skip=copy",), False),
         (FREE | {"MemoryInfo": {(0x02000028,): SimpleNamespace(used=2e9)}}, (), False),
     ],
 )

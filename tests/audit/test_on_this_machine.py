@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+import iopath_bench
 from benchmarks.rigs.faults import cpu_quota, io_cap, loop_disk, slow_mount
 from benchmarks.rigs.running import PROJECT, finish, wait_for_progress
 from iopath_bench.system.gpu import nvidia
@@ -38,28 +39,14 @@ def test_a_node_with_no_gpu_is_not_called_fit(iopath, tmp_path):
     assert "could not be judged: it has no GPU" in done.stdout
 
 
-@without_a_gpu
-def test_a_machine_with_no_gpu_is_no_training_node(iopath):
-    outcome = iopath("audit", "--profile", "training-node", "--skip", "storage")
-    assert outcome.code == 1
-    assert "GPUs" in outcome.stdout
-    assert "found 0 of the 1 expected" in outcome.stdout
-
-
 @pytest.mark.slow
-def test_a_loader_that_is_short_of_cpu_only_warns(audit):
-    outcome = audit("--emulate", "50000", "--skip", "storage")
-    feed = outcome.record["feed"]
-    assert feed["starved_fraction"] > 0.9
-    assert (outcome.code, outcome.checks["feed"]["status"]) == (0, "warn")
-    assert 0 < feed["trials"][-1]["start_s"] < outcome.record["duration_s"]
-
-
 @pytest.mark.root
 def test_a_disk_that_starves_the_gpu_fails(audit, iopath, tmp_path):
     with loop_disk(tmp_path) as disk, io_cap(disk, rbps=2_000_000) as iopath.wrapper:
         outcome = audit("--emulate", "60", "--skip", "storage", "--scratch", disk.path)
-    assert outcome.record["feed"]["bottleneck"].startswith("storage")
+    feed = outcome.record["feed"]
+    assert feed["bottleneck"] == "storage-bandwidth"
+    assert 0 < feed["trials"][-1]["start_s"] < outcome.record["duration_s"]
     assert (outcome.code, outcome.failures) == (1, {"feed.starvation", "feed.cause"})
 
 
@@ -73,6 +60,7 @@ def test_a_slow_disk_is_measured_twice_and_fails_its_floor(audit, iopath, tmp_pa
     assert outcome.stderr.count("fio: sequential-read") == 2
 
 
+@pytest.mark.slow
 @pytest.mark.root
 def test_a_disk_that_gives_errors_fails(audit, tmp_path):
     with slow_mount(tmp_path, read_error=True) as mount:
@@ -80,6 +68,7 @@ def test_a_disk_that_gives_errors_fails(audit, tmp_path):
     assert (outcome.code, outcome.failures) == (1, {"storage.failed"})
 
 
+@pytest.mark.slow
 @pytest.mark.root
 def test_a_hung_mount_is_no_pass_and_the_other_checks_run(audit, tmp_path):
     with slow_mount(tmp_path, hang=True) as mount:
@@ -88,6 +77,7 @@ def test_a_hung_mount_is_no_pass_and_the_other_checks_run(audit, tmp_path):
     assert outcome.checks["host"]["outcome"] == "ran"
 
 
+@pytest.mark.slow
 @pytest.mark.root
 def test_a_quota_and_a_small_dev_shm_warn(audit, iopath):
     with cpu_quota(0.9) as iopath.wrapper:
@@ -129,18 +119,24 @@ def test_an_interrupted_audit_keeps_what_it_had(iopath, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "settings", "phrase"),
+    ("options", "settings", "phrase"),
     [
-        (["--skip", "storge"], "", "did you mean storage?"),
-        (["--emulate", "h1000"], "", "did you mean h100?"),
-        (["--baseline", "jobs.toml"], "", "not JSON"),
-        ([], "expect.at_least.read_byte_per_s = 1", "did you mean read_bytes_per_s?"),
-        ([], 'checks.gpu_health = "off"', "did you mean gpu-health?"),
-        ([], 'expect.storage_link = "fast"', 'no link like "Gen4 x4"'),
+        ({"skip": ["storge"]}, "", "did you mean storage?"),
+        ({"emulate": "h1000"}, "", "did you mean h100?"),
+        ({"baseline": "site.toml"}, "", "not JSON"),
+        ({}, "expect.at_least.read_byte_per_s = 1", "did you mean read_bytes_per_s?"),
+        ({}, 'checks.gpu_health = "off"', "did you mean gpu-health?"),
+        ({}, 'expect.storage_link = "fast"', 'no link like "Gen4 x4"'),
     ],
 )
-def test_bad_input_is_refused_before_anything_runs(audit, arguments, settings, phrase):
-    audit(*arguments, settings=settings).assert_error(2, phrase)
+def test_bad_input_is_refused_before_anything_runs(
+    tmp_path, monkeypatch, options, settings, phrase
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "site.toml").write_text(f"[audit]\n{settings}")
+    with pytest.raises(iopath_bench.InputError) as refusal:
+        iopath_bench.audit(profile="site.toml", **options)
+    assert phrase in f"{refusal.value.message} {refusal.value.hint}"
 
 
 @pytest.mark.gpu

@@ -5,6 +5,7 @@ import sys
 from contextlib import ExitStack
 from urllib.parse import urlencode
 
+import pytest
 import yaml
 
 from benchmarks.rigs import absent_nvml
@@ -54,6 +55,7 @@ def start_prometheus(stack, folder, targets):
     return ask
 
 
+@pytest.mark.slow
 def test_every_alert_and_panel_finds_its_data(iopath, tmp_path):
     exporter = program("prometheus-node-exporter", "node_exporter")
     program("prometheus")

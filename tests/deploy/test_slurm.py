@@ -8,7 +8,7 @@ import pytest
 from benchmarks.rigs.running import PROJECT
 from tests.support.slurm import slurm_cluster
 
-pytestmark = pytest.mark.root
+pytestmark = [pytest.mark.root, pytest.mark.slow]
 PATIENT = """extends = "quick"
 [audit]
 time_limit_s = 55

@@ -1,4 +1,4 @@
-"""Made-up audits of GPU servers, judged by the real judges."""
+"""Synthetic audits of GPU servers, judged by the real judges."""
 
 import math
 
