@@ -27,7 +27,11 @@ _FULL_SCALE_IN_CEILINGS = 2.5
 
 def record_view(record: Record) -> Iterator[Block]:
     feed, verdict = record.feed, find(record, "feed.starvation")
-    assert feed is None or isinstance(feed, Feed)
+    if record.command == "watch" or not (feed is None or isinstance(feed, Feed)):
+        from iopath_bench.pipeline.report import job, node
+
+        yield from (job if feed else node).record_view(record)
+        return
     if feed and verdict:
         yield Headline(verdict.status, _LABELS[verdict.status], verdict.message)
         if rows := list(_verdict_rows(record, feed)):
