@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_map_only
 
 from iopath_bench.core.errors import UnsupportedError
 from iopath_bench.models.record import Precision
+from iopath_bench.models.unified_memory import spare_bytes
 
 DTYPES: dict[Precision, torch.dtype] = {
     "fp32": torch.float32,
@@ -40,16 +41,19 @@ class Device:
         self._backend: Any = torch.get_device_module(kind)
         self._previous_step: Any = None
         self.is_strict_fp32 = False
+        self.cap_bytes: int | None = None
 
     @property
     def name(self) -> str | None:
         return None if self.is_cpu else str(self._backend.get_device_name())
 
     @property
+    def _properties(self) -> Any:
+        return self._backend.get_device_properties(self.target)
+
+    @property
     def memory_bytes(self) -> int | None:
-        return (
-            None if self.is_cpu else self._backend.get_device_properties(self.target).total_memory
-        )
+        return None if self.is_cpu else self.cap_bytes or self._properties.total_memory
 
     @property
     def cache_bytes(self) -> int:
@@ -58,7 +62,7 @@ class Device:
             with suppress(ValueError, OSError):
                 return max(0, os.sysconf(_SC_LEVEL3_CACHE_SIZE))
             return 0
-        return int(getattr(self._backend.get_device_properties(self.target), "L2_cache_size", 0))
+        return int(getattr(self._properties, "L2_cache_size", 0))
 
     @property
     def mixed_precision(self) -> Precision:
@@ -77,10 +81,17 @@ class Device:
     def use(self, precision: Precision) -> None:
         """By default cuDNN would compute fp32 convolutions in tf32."""
         if not self.supports(precision):
-            raise UnsupportedError(f"{self.name or 'this CPU'} has no {precision}.")
+            raise UnsupportedError(f"{self.name or 'this CPU'} does not support {precision}.")
         self.is_strict_fp32 = precision == "fp32"
         torch.backends.cudnn.allow_tf32 = not self.is_strict_fp32
         torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+
+    def cap_unified_memory(self) -> None:
+        """Past the cap, PyTorch raises its usual OutOfMemoryError."""
+        if not self.is_cpu and getattr(self._properties, "is_integrated", False):
+            total_bytes = self._properties.total_memory
+            self.cap_bytes = min(spare_bytes(), total_bytes)
+            self._backend.set_per_process_memory_fraction(self.cap_bytes / total_bytes, self.target)
 
     def receive(self, tensors: Any) -> Any:
         """They may be nested in lists and dicts."""

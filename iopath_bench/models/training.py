@@ -8,13 +8,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 
 from iopath_bench.core.errors import UnsupportedError
-from iopath_bench.data.reference.contract import Batch
 from iopath_bench.models.device import DTYPES, Device
 from iopath_bench.models.record import Precision
-from iopath_bench.models.tasks.contract import Task
+from iopath_bench.models.tasks import Batch, Task
 
 _CONTAINERS = (nn.Sequential, nn.ModuleList)
 
@@ -64,6 +64,20 @@ def layout_for(task: Task, device: Device) -> torch.memory_format:
     return torch.contiguous_format if device.is_strict_fp32 else task.gpu_layout
 
 
+def host_batch(task: Task, device: Device, size: int) -> Batch:
+    """It is made outside the allocator's cap, and is in unified memory twice as it is copied."""
+    if device.cap_bytes and size > 1:
+        tensors = filter(torch.is_tensor, tree_leaves(task.make_batch(1)))
+        if 2 * size * sum(tensor.nbytes for tensor in tensors) > device.cap_bytes:
+            raise torch.OutOfMemoryError(f"a batch of {size} does not fit beside its copy")
+    return task.make_batch(size)
+
+
+def device_batch(task: Task, device: Device, size: int) -> Batch:
+    inputs, labels = device.receive(host_batch(task, device, size))
+    return inputs.to(memory_format=layout_for(task, device)), labels
+
+
 def make_optimizer(module: nn.Module, name: str) -> torch.optim.Optimizer:
     if name == "adamw":
         is_on_a_gpu = all(weights.is_cuda for weights in module.parameters())
@@ -82,18 +96,18 @@ class TrainingStep:
         task: Task,
         device: Device,
         method: Method,
-        spread: Callable[[nn.Module], nn.Module] = lambda module: module,
+        wrap: Callable[[nn.Module], nn.Module] = lambda module: module,
         *,
         is_sharded: bool = False,
     ) -> None:
-        """`spread` shares the module out among ranks. If it shards, it also moves each part."""
+        """`wrap` distributes the module among ranks. If it shards, it also moves each part."""
         self._device, self._method, self._layout = device, method, layout_for(task, device)
         task.network.train()
         if not is_sharded:  # the whole of it may not fit
             task.network.to(device.target, memory_format=self._layout)  # type: ignore[call-overload]
         if method.checkpointing:
             _recompute_blocks(task.network)
-        self.module = spread(WithLoss(task))
+        self.module = wrap(WithLoss(task))
         self.optimizer = make_optimizer(self.module, method.optimizer)
         self._forward = torch.compile(self.module) if method.compiled else self.module
         self._scaler = torch.GradScaler(device.kind, enabled=method.precision == "fp16")

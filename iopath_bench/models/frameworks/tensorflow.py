@@ -72,7 +72,7 @@ class Trainer:
         )
         self.network = network
         self._train_step = tf.function(network.train_step, jit_compile=xla)
-        self._previous_loss: Any = None
+        self.last_loss: Any = None
 
     def to_device(self, batch: Batch) -> Batch:
         with tf.device(self._target):
@@ -80,13 +80,9 @@ class Trainer:
 
     def step(self, batch: Batch) -> None:
         loss = self._train_step(batch)["loss"]
-        if self._previous_loss is not None:
-            self._previous_loss.numpy()
-        self._previous_loss = loss
-
-    @property
-    def loss(self) -> float:
-        return float(self._previous_loss)
+        if self.last_loss is not None:
+            self.last_loss.numpy()
+        self.last_loss = loss
 
     def finish(self) -> None:
         tf.test.experimental.sync_devices()

@@ -1,11 +1,9 @@
 import torch
 
 from iopath_bench.data.reference.contract import MEAN, STD, Batch
-from iopath_bench.models.allocator_cap import cap_allocator
 from iopath_bench.models.catalog import Model
 from iopath_bench.models.device import DTYPES, Device
 from iopath_bench.models.tasks import build_task
-from iopath_bench.models.tasks.contract import Task
 from iopath_bench.models.training import Method, TrainingStep
 
 VERSION = str(torch.__version__)
@@ -38,10 +36,9 @@ class Trainer:
 
     def __init__(self, model: Model, *, use_gpu: bool) -> None:
         self._device = Device("cuda" if use_gpu else "cpu")
-        cap_allocator(self._device)
+        self._device.cap_unified_memory()
         precision = self._device.mixed_precision if use_gpu else "fp32"
         task, method = build_task(model), Method(precision=precision, optimizer=model.optimizer)
-        assert isinstance(task, Task)
         self._train = TrainingStep(task, self._device, method)
         self._mean, self._std = self._device.receive([255 * torch.tensor(x) for x in (MEAN, STD)])
         self.device = self._device.name

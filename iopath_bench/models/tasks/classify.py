@@ -4,9 +4,8 @@ import torch
 from torch import nn
 
 from iopath_bench.core.errors import unknown_name
-from iopath_bench.data.reference.contract import Batch
 from iopath_bench.models.catalog import Model
-from iopath_bench.models.tasks.contract import Task, cross_entropy
+from iopath_bench.models.tasks import Batch, Task, cross_entropy
 
 _WITH_AUXILIARY_OUTPUTS = ("googlenet", "inception_v3")
 

@@ -7,10 +7,8 @@ from torch import Tensor, nn
 from torchvision.ops import box_convert
 from transformers import AutoConfig, AutoModelForObjectDetection
 
-from iopath_bench.data.reference.contract import Batch
 from iopath_bench.models.catalog import Model
-from iopath_bench.models.tasks.boxes import OBJECTS_IN_AN_IMAGE, random_boxes
-from iopath_bench.models.tasks.contract import Detection, Task
+from iopath_bench.models.tasks import OBJECTS_PER_IMAGE, Batch, Task, random_boxes
 
 _KEPT_BOXES = 100
 
@@ -19,14 +17,14 @@ def build(model: Model) -> Task:
     def make_batch(size: int) -> Batch:
         labels = [
             {
-                "class_labels": torch.randint(model.class_count, (OBJECTS_IN_AN_IMAGE,)),
-                "boxes": random_boxes(OBJECTS_IN_AN_IMAGE),
+                "class_labels": torch.randint(model.class_count, (OBJECTS_PER_IMAGE,)),
+                "boxes": random_boxes(OBJECTS_PER_IMAGE),
             }
             for _ in range(size)
         ]
         return torch.rand(size, 3, model.input_size, model.input_size), labels
 
-    def finish(output: Any) -> object:
+    def postprocess(output: Any) -> object:
         scores, places = output.logits.float().sigmoid().flatten(1).topk(_KEPT_BOXES)
         queries = (places // output.logits.shape[-1]).unsqueeze(-1).expand(-1, -1, 4)
         boxes = box_convert(output.pred_boxes.float().gather(1, queries), "cxcywh", "xyxy")
@@ -37,7 +35,7 @@ def build(model: Model) -> Task:
         network=AutoModelForObjectDetection.from_config(config),
         make_batch=make_batch,
         loss=_loss,
-        detection=Detection(finish=finish),
+        postprocess=postprocess,
     )
 
 

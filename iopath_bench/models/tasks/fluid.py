@@ -2,13 +2,11 @@
 
 import itertools
 import math
-from functools import partial
 
 import torch
 from torch import Tensor
 
 from iopath_bench.models.catalog import Model
-from iopath_bench.models.tasks.contract import Simulation
 
 VISCOSITY = 0.02
 _RELAXATION = 3 * VISCOSITY + 0.5
@@ -18,13 +16,9 @@ _DIRECTIONS = [one for one in itertools.product((-1, 0, 1), repeat=3) if one.cou
 _SPACE = (1, 2, 3)
 
 
-def build(model: Model) -> Simulation:
-    return Simulation(start=partial(Solver, model.input_size))
-
-
 class Solver:
-    def __init__(self, edge: int, device: torch.device, batch_size: int, compiled: bool) -> None:
-        self.samples = batch_size
+    def __init__(self, model: Model, device: torch.device, batch_size: int, compiled: bool) -> None:
+        self.samples, edge = batch_size, model.input_size
         angles = torch.arange(edge, device=device) * 2 * math.pi / edge
         x, y, z = torch.meshgrid(angles, angles, angles, indexing="ij")
         field = torch.stack([x.sin() * y.cos() * z.cos(), -x.cos() * y.sin() * z.cos(), 0 * z])
@@ -36,9 +30,8 @@ class Solver:
         self._populations = self._advance(self._populations)
         return self._populations[0, 0, 0, 0, 0]
 
-    def kinetic_energy(self) -> float:
-        _, velocity = _moments(self._populations)
-        return float(torch.stack(velocity).double().square().sum(0).mean() / 2)
+
+start = Solver
 
 
 def _advance(populations: Tensor) -> Tensor:

@@ -6,10 +6,9 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForMaskedLM, AutoModelForPreTraining
 
-from iopath_bench.data.reference.contract import Batch
 from iopath_bench.data.reference.torch_tokens import MASK_TOKEN, MASKED_FRACTION, NOT_PREDICTED
 from iopath_bench.models.catalog import Model
-from iopath_bench.models.tasks.contract import Task
+from iopath_bench.models.tasks import Batch, Task
 
 _USUAL_POSITIONS = 512
 

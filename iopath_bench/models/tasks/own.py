@@ -1,13 +1,11 @@
 """The user's own model, from FILE.py:FUNCTION."""
 
-from typing import Any
-
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from iopath_bench.core.errors import InputError
 from iopath_bench.models.catalog import Model
-from iopath_bench.models.tasks.contract import Task, cross_entropy
+from iopath_bench.models.tasks import Batch, Task, cross_entropy
 from iopath_bench.models.user_code import blamed_on, load_function
 
 _CONTRACT = (
@@ -20,15 +18,15 @@ def build(model: Model) -> Task:
     path, _, function = model.builders["torch"].rpartition(":")
     with blamed_on(path):
         built = load_function(path, function)()
-    is_sound = isinstance(built, tuple) and len(built) in (2, 3) and all(map(callable, built))
-    if not (is_sound and isinstance(built[0], nn.Module)):
+    is_valid = isinstance(built, tuple) and len(built) in (2, 3) and all(map(callable, built))
+    if not (is_valid and isinstance(built[0], nn.Module)):
         raise InputError(f"{function}() returned {type(built).__name__}.", _CONTRACT)
 
-    def make_batch(size: int) -> tuple[Tensor, Any]:
+    def make_batch(size: int) -> Batch:
         with blamed_on(path):
             inputs, labels = built[1](size)
         if not torch.is_tensor(inputs):
-            raise InputError(f"its inputs are {type(inputs).__name__}, and no tensor.", _CONTRACT)
+            raise InputError(f"its inputs are {type(inputs).__name__}, not a tensor.", _CONTRACT)
         return inputs, labels
 
     return Task(network=built[0], make_batch=make_batch, criterion=(*built[2:], cross_entropy)[0])

@@ -5,9 +5,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from iopath_bench.data.reference.contract import Batch
 from iopath_bench.models.catalog import Model
-from iopath_bench.models.tasks.contract import Task, cross_entropy
+from iopath_bench.models.tasks import Batch, Task, cross_entropy
 
 _UNET_WIDTHS = (32, 64, 128, 256, 320)
 

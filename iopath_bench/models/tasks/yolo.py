@@ -9,10 +9,8 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import batched_nms, box_convert
 
-from iopath_bench.data.reference.contract import Batch
 from iopath_bench.models.catalog import Model
-from iopath_bench.models.tasks.boxes import OBJECTS_IN_AN_IMAGE, random_boxes
-from iopath_bench.models.tasks.contract import Detection, Task
+from iopath_bench.models.tasks import OBJECTS_PER_IMAGE, Batch, Task, random_boxes
 
 _NMS_BOXES = 300
 _MIN_SCORE, _MAX_OVERLAP = 0.25, 0.7  # Ultralytics' defaults
@@ -20,9 +18,9 @@ _MIN_SCORE, _MAX_OVERLAP = 0.25, 0.7  # Ultralytics' defaults
 
 def build(model: Model) -> Task:
     def make_batch(size: int) -> Batch:
-        count = size * OBJECTS_IN_AN_IMAGE
+        count = size * OBJECTS_PER_IMAGE
         labels = {
-            "batch_idx": torch.arange(count) // OBJECTS_IN_AN_IMAGE,
+            "batch_idx": torch.arange(count) // OBJECTS_PER_IMAGE,
             "cls": torch.randint(model.class_count, (count, 1)).float(),
             "bboxes": random_boxes(count),
         }
@@ -33,7 +31,8 @@ def build(model: Model) -> Task:
         make_batch=make_batch,
         loss=_loss,
         gpu_layout=torch.channels_last,
-        detection=Detection(finish=_suppress, nms_boxes=_NMS_BOXES),
+        postprocess=_suppress,
+        nms_boxes=_NMS_BOXES,
     )
 
 
