@@ -80,7 +80,7 @@ def time_batches(batches: Iterator, step: Callable, seconds: float, workers: int
     window = Window(min_s=seconds, max_s=1.25 * seconds)
     rounds = {"round_steps": workers, "drain_steps": 2 * workers + 2}
     schedule = Schedule(window=window, precision_fraction=1, **rounds)
-    return time_steps("delivered", advance, schedule).samples_per_s
+    return time_steps(advance, schedule).samples_per_s
 
 
 def compare(folder: Path, seconds: float, turns: int) -> bool:

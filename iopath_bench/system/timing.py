@@ -4,13 +4,13 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 from iopath_bench.core.settings import Window
 from iopath_bench.core.statistics import critical_t
 from iopath_bench.core.structs import Interval
-from iopath_bench.pipeline.record.feed import Trial, TrialName
-from iopath_bench.system.record.timeline import Step
+from iopath_bench.system.record.timeline import Step, Timed
 
 _MIN_WARM_UP_S = 0.5
 _MIN_ROUNDS_FOR_PRECISION = 3
@@ -28,10 +28,9 @@ class Thresholds:
     margin_fraction: float = 0
 
     @classmethod
-    def below(cls, ceiling: Trial, starved_fractions: Sequence[float]) -> Self:
-        """For one rank."""
-        rate = ceiling.samples_per_s / max(1, len(ceiling.rank_samples_per_s))
-        rates = tuple(rate * (1 - fraction) for fraction in starved_fractions)
+    def below(cls, ceiling: Timed, starved_fractions: Sequence[float], ranks: int = 1) -> Self:
+        """For one rank, from a ceiling that is the total of `ranks`."""
+        rates = tuple(ceiling.samples_per_s / ranks * (1 - one) for one in starved_fractions)
         return cls(rates, ceiling.margin_fraction or 0)
 
     def windows_needed(self, rate: float, interval: Interval | None) -> int:
@@ -59,8 +58,15 @@ class Schedule:
     """While the rate could lie on either side of one, the window is stretched."""
 
 
-def time_steps(name: TrialName, advance: Callable[[], Step], schedule: Schedule) -> Trial:
+@cache
+def t_quantiles() -> dict[int, float]:
+    """For a 95% interval, by its number of blocks. The first call imports scipy, which is slow."""
+    return {count: critical_t(0.05, count - 1) for count in range(2, _MAX_BLOCKS + 1)}
+
+
+def time_steps(advance: Callable[[], Step], schedule: Schedule) -> Timed:
     """Call `advance` through a warm-up, then until the rate is precise or the window ends."""
+    t_quantiles()  # now, and not between two timed steps
     start_s = _warm_up(advance, schedule)
     steps: list[Step] = []
     rounds: list[tuple[int, float]] = []
@@ -80,8 +86,7 @@ def time_steps(name: TrialName, advance: Callable[[], Step], schedule: Schedule)
             break
         next_check_s = elapsed_s * 1.1  # checking after every short round would slow the loop
     rate = _rate(rounds)
-    return Trial(
-        name=name,
+    return Timed(
         start_s=start_s,
         samples_per_s=rate,
         interval=Interval(rate, rate) if schedule.is_paced else _interval(rounds),
@@ -122,7 +127,7 @@ def _is_precise(rounds: Sequence[tuple[int, float]], precision_fraction: float) 
 
 
 def _interval(rounds: Sequence[tuple[int, float]]) -> Interval | None:
-    """Student's interval for a ratio of totals, by the method of batch means."""
+    """The t interval for a ratio of totals, by the method of batch means."""
     count = min(len(rounds), _MAX_BLOCKS)
     if count < 2:
         return None
@@ -132,5 +137,5 @@ def _interval(rounds: Sequence[tuple[int, float]]) -> Interval | None:
     surplus = [sum(samples - rate * seconds for samples, seconds in block) for block in blocks]
     mean_block_s = sum(seconds for _, seconds in rounds) / count
     error = statistics.stdev(surplus) / math.sqrt(count) / mean_block_s
-    margin = critical_t(0.05, count - 1) * error
+    margin = t_quantiles()[count] * error
     return Interval(max(0.0, rate - margin), rate + margin)

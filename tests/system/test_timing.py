@@ -1,5 +1,7 @@
 import itertools
 import random
+import subprocess
+import sys
 
 import pytest
 
@@ -7,12 +9,26 @@ from iopath_bench.core.settings import Window
 from iopath_bench.system.record.timeline import Step
 from iopath_bench.system.timing import Schedule, Thresholds, time_steps
 
+COUNT_IMPORTS = """
+import sys
+from iopath_bench.core.settings import Window
+from iopath_bench.system.timing import Schedule, Step, time_steps
+
+counts = []
+def advance():
+    counts.append(len(sys.modules))
+    return Step(time_s=len(counts), samples=1, wait_s=None)
+
+assert "scipy" not in sys.modules
+assert time_steps(advance, Schedule(window=Window(min_s=4, max_s=5), precision_fraction=1)).interval
+assert counts[0] == len(sys.modules)
+"""
+
 
 def run(durations, *, min_s=4, max_s=5, **schedule):
-    """On a made-up clock: each step takes the next duration, and moves 256 samples."""
+    """On a fake clock: each step takes the next duration, and moves 256 samples."""
     times = itertools.accumulate(durations)
     return time_steps(
-        "delivered",
         lambda: Step(time_s=next(times), samples=256, wait_s=None),
         Schedule(window=Window(min_s=min_s, max_s=max_s), precision_fraction=0.025, **schedule),
     )
@@ -74,3 +90,8 @@ def test_the_interval_holds_the_true_rate_95_times_in_100(seconds):
     durations = (rng.uniform(0.05, 0.15) for _ in itertools.count())
     intervals = [run(durations, min_s=seconds, max_s=seconds).interval for _ in range(1000)]
     assert 930 <= sum(one.low <= 2560 <= one.high for one in intervals) <= 970
+
+
+def test_no_module_is_imported_once_the_first_step_has_begun():
+    """In a fresh interpreter, as this one has scipy already."""
+    assert subprocess.run([sys.executable, "-c", COUNT_IMPORTS]).returncode == 0

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from statistics import fmean
 from typing import Any, TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from iopath_bench.bench.messages import RunCase, UsingGpu
 from iopath_bench.bench.record.models import ModelCase
@@ -76,7 +76,7 @@ class Meter:
             round_steps=round_steps,
             is_warm=True,
         )
-        return time_steps("ceiling", advance, schedule)
+        return Trial(name="ceiling", **asdict(time_steps(advance, schedule)))
 
     def repeats(
         self, step: Callable[[], object], samples: int, round_steps: int = 1

@@ -53,7 +53,7 @@ def _time_copies(copy: Callable[[], None], address: str, job: LoadGpus, channel:
         return Step(time_s=now, samples=1, wait_s=None)
 
     schedule = Schedule(window=job.window, precision_fraction=_PRECISION_FRACTION)
-    return time_steps("copy", advance, schedule).samples_per_s * _BUFFER_BYTES
+    return time_steps(advance, schedule).samples_per_s * _BUFFER_BYTES
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from iopath_bench.core.structs import Frozen, Interval
 from iopath_bench.data.record import Cache, Dataset, Framework
 from iopath_bench.models.record import Consumer
 from iopath_bench.pipeline.record.fixes import Fix, Needs
-from iopath_bench.system.record.timeline import Step
+from iopath_bench.system.record.timeline import Timed
 
 ColdReads = Literal["from-storage", "from-cache", "from-memory", "unknown"]
 StageName = Literal["storage", "decode", "copy"]
@@ -68,29 +68,15 @@ class Evidence(Frozen, frozen=True, kw_only=True):
     sm_activity_fraction: float | None = None
 
 
-class Trial(Frozen, frozen=True, kw_only=True):
-    """One timed window, after its warm-up."""
+class Trial(Timed, frozen=True, kw_only=True):
+    """Its rate is the total over all ranks, and its steps are those of this node's first."""
 
     name: TrialName
-    start_s: float
-    samples_per_s: float
-    interval: Interval | None
-    """`None` where the window held too few rounds to tell."""
-    steps: list[Step]
-    """Of this node's first rank."""
     rank_samples_per_s: tuple[float, ...] = ()
     first_step_s: float | None = None
     readers: int | None = None
     fix: str | None = None
     evidence: Evidence = Evidence()
-
-    @property
-    def end_s(self) -> float:
-        return self.steps[-1].time_s
-
-    @property
-    def margin_fraction(self) -> float | None:
-        return self.interval.high / self.samples_per_s - 1 if self.interval else None
 
 
 class Stage(Frozen, frozen=True, kw_only=True):

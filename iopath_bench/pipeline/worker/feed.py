@@ -34,7 +34,7 @@ def _time_stages(job: TimeFeed, trials: FeedTrials) -> None:
     host_batches.clear()
     if job.with_first_epoch:
         trials.time_delivery("first-epoch", consumer, replace(job.setup, source="cold"))
-    thresholds = Thresholds.below(ceiling, job.thresholds)
+    thresholds = Thresholds.below(ceiling, job.thresholds, len(ceiling.rank_samples_per_s) or 1)
     delivered = trials.time_delivery("delivered", consumer, job.setup, thresholds=thresholds)
     if delivered.samples_per_s < job.costs_below_fraction * ceiling.samples_per_s:
         trials.time_costs(job.cores, consumer, resident)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from iopath_bench.core import units
 from iopath_bench.core.structs import Interval
@@ -89,7 +89,7 @@ class Stopwatch:
                 self._channel.progress(doing, f"{units.number(rate)} samples/s so far")
             return step
 
-        trial = time_steps(name, advance_and_report, schedule)
+        trial = Trial(name=name, **asdict(time_steps(advance_and_report, schedule)))
         start_up_s = round((first_s or began_s) - began_s, 6)
         trial = replace(trial, fix=fix, readers=readers, first_step_s=start_up_s)
         if self._channel.ranks.count > 1:

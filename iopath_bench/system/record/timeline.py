@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from iopath_bench.core.structs import Frozen
+from iopath_bench.core.structs import Frozen, Interval
 from iopath_bench.system.record.pci import Link
 
 Phase = Literal["start-up", "steady", "epoch-boundary", "checkpoint", "evaluation"]
@@ -131,3 +131,21 @@ class Step(Frozen, frozen=True, kw_only=True):
     samples: int
     wait_s: float | None
     """Time inside `next(loader)`, which is not the time lost."""
+
+
+class Timed(Frozen, frozen=True, kw_only=True):
+    """One timed window, after its warm-up."""
+
+    start_s: float
+    samples_per_s: float
+    interval: Interval | None
+    """`None` where the window held too few rounds to tell."""
+    steps: list[Step]
+
+    @property
+    def end_s(self) -> float:
+        return self.steps[-1].time_s
+
+    @property
+    def margin_fraction(self) -> float | None:
+        return self.interval.high / self.samples_per_s - 1 if self.interval else None
