@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from benchmarks.rigs.running import MARK, Iopath, marked_processes
-from iopath_bench.system.gpu import nvidia
+from iopath_bench.system import gpu
 from tests.support.images import write_images
 
 gc.set_threshold(50_000)  # the frameworks load a third sooner
@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not nvidia.cards():
+    if item.get_closest_marker("gpu") and not gpu.cards():
         pytest.skip("needs an NVIDIA GPU")
     if item.get_closest_marker("root") and os.geteuid() != 0:
         pytest.skip("needs root")

@@ -13,9 +13,8 @@ from iopath_bench.pipeline.saturate.command import saturate
 from iopath_bench.process.channel import Channel
 from iopath_bench.process.scratch import default_scratch
 from iopath_bench.storage.command import storage as measure_storage
-from iopath_bench.system.gpu import nvidia
-from iopath_bench.system.gpu.nvidia.health import read_gpu_driver
-from iopath_bench.system.gpu.nvidia.xids import read_xids
+from iopath_bench.system import gpu
+from iopath_bench.system.gpu.error_log import read_errors
 from iopath_bench.system.host import read_host
 from iopath_bench.system.machine import read_machine
 from iopath_bench.system.record.gpu import GpuDriver
@@ -34,9 +33,9 @@ class _Relay(Listener):
 
 
 def run_probe(job: RunProbe, channel: Channel) -> None:
-    os.environ[nvidia.TIMEOUT_VARIABLE] = str(job.profile.audit.timeouts_s.gpus)
+    os.environ[gpu.TIMEOUT_VARIABLE] = str(job.profile.audit.timeouts_s.gpus)
     if not job.asks_driver:
-        os.environ[nvidia.OFF_SWITCH] = "1"
+        os.environ[gpu.OFF_SWITCH] = "1"
     probe = {one.__name__: one for one in (host, gpus, links, copy, storage, feed)}[job.probe]
     probe(job.profile, _Relay(channel, job.clock_origin_s))
 
@@ -50,9 +49,9 @@ def host(_: Profile, listener: Listener) -> None:
 def gpus(_: Profile, listener: Listener) -> None:
     listener.progress("asking the GPUs' driver")
     with recording("audit", {}, listener, asks_nvml=False) as run:
-        run.record.gpu_driver = GpuDriver(xids=(xids := read_xids()))
+        run.record.gpu_driver = GpuDriver(xids=(xids := read_errors()))
         run.checkpoint()  # if the driver now hangs, its log may say why
-        run.record.machine, run.record.gpu_driver = read_machine(), read_gpu_driver(xids)
+        run.record.machine, run.record.gpu_driver = read_machine(), gpu.read_health(xids)
 
 
 def links(profile: Profile, listener: Listener) -> None:

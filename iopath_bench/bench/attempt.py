@@ -17,7 +17,7 @@ from iopath_bench.pipeline.record.feed import Trial
 from iopath_bench.process.messages import Message
 from iopath_bench.process.torchrun import Cluster, torchrun
 from iopath_bench.process.worker import run_worker
-from iopath_bench.system.gpu import nvidia
+from iopath_bench.system import gpu
 from iopath_bench.system.gpu.clocks import LockRefusedError, locked_clocks
 from iopath_bench.system.run import Run
 from iopath_bench.system.sampling.sampler import Sampler
@@ -41,7 +41,7 @@ class Attempt:
         self._sampler, self._stack = Sampler(run.now), ExitStack()
         self._trials: list[Trial] = []
         self._points: list[SoakPoint] = []
-        self._card: nvidia.Card | None = None
+        self._card: gpu.Card | None = None
         self._others: int | None = None
         self._last_stretch: Telemetry | None = None
 
@@ -96,11 +96,11 @@ class Attempt:
                 self._case, self.is_done = case, True
 
     def _use_gpu(self, address: str) -> None:
-        self._card = nvidia.card_at(address)
+        self._card = gpu.card_at(address)
         self._sampler.follow_gpu(address)
         if clock_hz := self._settings.lock_clocks_hz:
             is_alone = getattr(self._case, "ranks", 1) == 1
-            addresses = [address] if is_alone else nvidia.addresses()
+            addresses = [address] if is_alone else gpu.addresses()
             self._stack.enter_context(locked_clocks(addresses, clock_hz))
 
     def _count_others(self) -> None:

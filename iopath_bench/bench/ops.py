@@ -25,7 +25,7 @@ from iopath_bench.core.record import Record
 from iopath_bench.process.messages import Message
 from iopath_bench.process.torchrun import Cluster, torchrun
 from iopath_bench.process.worker import run_worker
-from iopath_bench.system.gpu import nvidia
+from iopath_bench.system import gpu
 from iopath_bench.system.gpu.clocks import locked_clocks
 from iopath_bench.system.run import Listener, Run, recording
 from iopath_bench.system.turns import taking_turn
@@ -79,7 +79,7 @@ def measure_ops(run: Run, settings: BenchSettings) -> list[OpCase]:
         stack.enter_context(taking_turn(run, all_cores=on_cpu, gpus=not on_cpu))
         stack.callback(sweep.judge)
         if clock_hz := settings.lock_clocks_hz:
-            stack.enter_context(locked_clocks(nvidia.addresses(), clock_hz))
+            stack.enter_context(locked_clocks(gpu.addresses(), clock_hz))
         for world_size in dict.fromkeys(map(_world_size, sweep.cases)):
             sweep.run_on(world_size)
     return sweep.cases
@@ -94,7 +94,7 @@ class _Sweep:
         self.cases = cases
         self._run, self._settings = run, settings
         self._earlier = list(run.record.benchmarks), list(run.record.findings)
-        self._card: nvidia.Card | None = None
+        self._card: gpu.Card | None = None
 
     def run_on(self, world_size: int | None) -> None:
         """A device that fails at once, time after time, is not tried with every case."""
@@ -121,7 +121,7 @@ class _Sweep:
 
         def take(event: Message) -> None:
             if isinstance(event, UsingGpu) and event.address:
-                self._card = nvidia.card_at(event.address)
+                self._card = gpu.card_at(event.address)
             elif isinstance(event, OpDone):
                 self.cases[next(pending)] = replace(event.case, telemetry=self._glance())
 

@@ -24,7 +24,7 @@ from iopath_bench.pcie.judge.verdicts import judge_links
 from iopath_bench.pcie.measure.saved import CAPTURE_HINT, LIMIT_BYTES, SavedHost, read_saved
 from iopath_bench.pcie.record import DeviceLink, PciTree
 from iopath_bench.pcie.settings import LinkSettings
-from iopath_bench.system.gpu.nvidia.xid_catalog import xid_findings
+from iopath_bench.system.gpu.error_log import error_findings
 from iopath_bench.system.run import Listener, Run, recording
 
 
@@ -85,8 +85,8 @@ def _judge_saved(run: Run, hosts: list[SavedHost], settings: LinkSettings) -> No
         if host.is_one_machine:
             findings = as_recovered(findings)
         findings += scope_findings(host.tree, topology)
-        findings += xid_findings(host.xids)
-        findings += from_an_earlier_boot(xid_findings(host.earlier_xids))
+        findings += error_findings(host.xids)
+        findings += from_an_earlier_boot(error_findings(host.earlier_xids))
         devices += own
         links += own_links
         by_host[host.name or ""] = on_host(host.name, led_by_xids(findings))

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
+from iopath_bench.pcie.judge.capacity import link_capacity
 from iopath_bench.pcie.judge.findings import link_findings
 from iopath_bench.pcie.judge.stability import stability_findings
 from iopath_bench.pcie.judge.topology import Topology
 from iopath_bench.pcie.judge.verdicts import judge_links
 from iopath_bench.pcie.measure.observer import LinkObserver
 from iopath_bench.pcie.settings import LinkSettings
-from iopath_bench.storage.judge.limits import link_capacity
 from iopath_bench.system.run import Run
 
 

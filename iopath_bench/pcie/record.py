@@ -14,7 +14,6 @@ Role = Literal["endpoint", "root-port", "upstream-port", "downstream-port"]
 Unreadable = Literal[
     "denied", "all-ones", "lost", "asleep", "no-lanes", "unknown-speed", "not-shown"
 ]
-Source = Literal["sysfs", "udev", "lspci", "nvml", "nvidia-smi", "kernel-log"]
 
 BRIDGE_CLASS = 0x0604
 CAPTURE_COMMAND = "sudo lspci -Dvvnn"
@@ -94,7 +93,8 @@ class GpuCopy(Frozen, frozen=True, kw_only=True):
 
 class PciTree(Frozen, frozen=True, kw_only=True):
     devices: list[PciDevice]
-    sources: tuple[Source, ...] = ()
+    sources: tuple[str, ...] = ()
+    """`sysfs`, `udev`, `lspci`, `nvidia-smi`, `kernel-log`, or a GPU library such as `nvml`."""
     cut_off: bool = False
     lacks_buses: bool = False
     """The text was filtered, and no longer says which device sits under which bridge."""

@@ -70,11 +70,3 @@ def torchrun(cluster: Cluster, ranks: int) -> tuple[list[str], tuple[str, int]]:
 def _free_ports() -> tuple[int, int]:
     with socket.create_server((_LOOPBACK, 0)) as one, socket.create_server((_LOOPBACK, 0)) as other:
         return one.getsockname()[1], other.getsockname()[1]
-
-
-def visible_gpus(gpu_count: int, environment: Mapping[str, str] = os.environ) -> list[str]:
-    """As CUDA_VISIBLE_DEVICES names them."""
-    listed = environment.get("CUDA_VISIBLE_DEVICES")
-    if listed is None:
-        return [str(index) for index in range(gpu_count)]
-    return [name.strip() for name in listed.split(",") if name.strip()]

@@ -7,12 +7,10 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-from iopath_bench.system import attributes
+from iopath_bench.system import attributes, gpu
 from iopath_bench.system.cgroups import Cgroups
-from iopath_bench.system.gpu import nvidia
 from iopath_bench.system.record.machine import Machine
 
-_GPU_DRIVER_FILES = ("/dev/nvidiactl", "/dev/kfd")
 # Not /etc/machine-id: every container of one image, and many cloned hosts, share it.
 _HARDWARE_ID_FILE = "/sys/class/dmi/id/product_uuid"
 _BOOT_ID_FILE = "/proc/sys/kernel/random/boot_id"
@@ -20,7 +18,7 @@ _BOOT_ID_FILE = "/proc/sys/kernel/random/boot_id"
 
 def read_machine(*, asks_nvml: bool = True) -> Machine:
     cgroups, memory = Cgroups(), attributes.read_meminfo()
-    cards = nvidia.cards() if asks_nvml else None
+    cards = gpu.cards() if asks_nvml else None
     model = re.search(r"^model name\s*: (.+)", attributes.read(Path("/proc/cpuinfo")) or "", re.M)
     return Machine(
         hostname=os.environ.get("IOPATH_HOST") or platform.node(),
@@ -36,7 +34,7 @@ def read_machine(*, asks_nvml: bool = True) -> Machine:
         available_memory_bytes=memory.get("MemAvailable", memory["MemFree"]),
         shared_memory_free_bytes=_free_bytes("/dev/shm"),
         gpus=None if cards is None else [card.describe() for card in cards],
-        gpu_driver=nvidia.driver_version() if asks_nvml else None,
+        gpu_driver=gpu.driver_version() if asks_nvml else None,
         hardware_id=_hashed(_HARDWARE_ID_FILE),
         boot_id=_hashed(_BOOT_ID_FILE),
         booted_at=_booted_at(),
@@ -44,10 +42,7 @@ def read_machine(*, asks_nvml: bool = True) -> Machine:
 
 
 def has_gpu(machine: Machine) -> bool:
-    """With NVML broken or another vendor's card, the driver's device file still shows a GPU."""
-    if machine.gpus is not None:
-        return bool(machine.gpus)
-    return any(map(os.path.exists, _GPU_DRIVER_FILES))
+    return gpu.has_device_file() if machine.gpus is None else bool(machine.gpus)
 
 
 def _hashed(file: str) -> str | None:

@@ -12,6 +12,7 @@ from iopath_bench.core.errors import MeasurementError
 from iopath_bench.core.findings import Finding, overall_status
 from iopath_bench.core.record import FORMAT, Record
 from iopath_bench.core.version import __version__
+from iopath_bench.system import gpu
 from iopath_bench.system.record.machine import Machine
 
 
@@ -89,28 +90,15 @@ def recording(
         _stop_early(run, "run.interrupted", "interrupted before it finished.", None)
         raise
     if record.machine:
-        run.add(_nvml_timeouts())
+        run.add(gpu.timeout_findings())
     record.complete = True
     run.checkpoint()
 
 
 def _this_machine(asks_nvml: bool) -> Machine:
-    from iopath_bench.system.machine import read_machine  # it loads NVML's large binding
+    from iopath_bench.system.machine import read_machine  # saved text needs none of it
 
     return read_machine(asks_nvml=asks_nvml)
-
-
-def _nvml_timeouts() -> Iterator[Finding]:
-    from iopath_bench.system.gpu import nvidia
-
-    if nvidia.has_timed_out():
-        yield not_measured(
-            "run.nvml-timeout",
-            "GPU figures",
-            "NVIDIA's driver (NVML) timed out, so some or all are missing.",
-            "see `dmesg`, or run `iopath audit`. "
-            f"If it is only slow, set {nvidia.TIMEOUT_VARIABLE}.",
-        )
 
 
 def _stop_early(run: Run, finding_id: str, message: str, fix: str | None) -> None:

@@ -9,8 +9,8 @@ from pathlib import Path
 from iopath_bench.core import units
 from iopath_bench.core.errors import MeasurementError
 from iopath_bench.process.children import BARE_PYTHON, output_of
-from iopath_bench.process.torchrun import visible_gpus
 from iopath_bench.system.claims import Claim, claim_on, hold, is_the_same_thing, standing_claims
+from iopath_bench.system.gpu import visible_gpus
 from iopath_bench.system.machine import has_gpu
 from iopath_bench.system.record.machine import Machine
 from iopath_bench.system.run import Run

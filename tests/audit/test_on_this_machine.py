@@ -9,10 +9,10 @@ import pytest
 import iopath_bench
 from benchmarks.rigs.faults import cpu_quota, io_cap, loop_disk, slow_mount
 from benchmarks.rigs.running import PROJECT, finish, wait_for_progress
-from iopath_bench.system.gpu import nvidia
+from iopath_bench.system import gpu
 
 ONLY_STORAGE = [f"--skip={name}" for name in ("devices", "copy", "gpu-health", "feed", "host")]
-without_a_gpu = pytest.mark.skipif(bool(nvidia.cards()), reason="needs a machine with no GPU")
+without_a_gpu = pytest.mark.skipif(bool(gpu.cards()), reason="needs a machine with no GPU")
 
 
 @without_a_gpu

@@ -4,6 +4,7 @@ Sources: github.com/pytorch/pytorch/issues/174358; ggml-org/llama.cpp#17537, tha
 GPU integrated; and vllm-project/vllm#35313, that MemAvailable is the figure to go by.
 """
 
+import ctypes
 from types import SimpleNamespace
 
 import psutil
@@ -109,8 +110,9 @@ def test_ranks_share_what_is_spare(monkeypatch):
 
 @pytest.mark.parametrize(("is_integrated", "cap"), [(1, {"gpu_mem_limit": SPARE_BYTES}), (0, {})])
 def test_onnx_runtime_has_the_same_cap(monkeypatch, is_integrated, cap):
-    def call(_function, answer, attribute, _device):
-        answer._obj.value = {18: is_integrated}[attribute]  # CU_DEVICE_ATTRIBUTE_INTEGRATED
+    def attribute(answer, which, _device):
+        answer._obj.value = {18: is_integrated}[which]  # CU_DEVICE_ATTRIBUTE_INTEGRATED
 
-    monkeypatch.setattr(unified_memory, "Driver", lambda: SimpleNamespace(call=call, device=int))
+    libcuda = SimpleNamespace(cuInit=int, cuDeviceGet=lambda *_: 0, cuDeviceGetAttribute=attribute)
+    monkeypatch.setattr(ctypes, "CDLL", lambda _: libcuda)
     assert int8._settings("CUDAExecutionProvider") == cap

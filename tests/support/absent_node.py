@@ -49,7 +49,7 @@ def plant(iopath, *, gpu_link=(1, 16), drives=1, card=None, log="", hangs=None, 
 def install(folder, address, card, hangs, device, libcuda):
     import pynvml
 
-    from iopath_bench.system.gpu.nvidia import xids
+    from iopath_bench.system.gpu import error_log
 
     def answering(answer):
         def call(_handle, *arguments):
@@ -77,5 +77,5 @@ def install(folder, address, card, hangs, device, libcuda):
     functions.update({f"nvmlDeviceGet{name}": answering(one) for name, one in card.items()})
     if hangs:
         functions[hangs] = lambda *_: time.sleep(3600)
-    xids.KERNEL_LOG = f"{folder}/kmsg"
+    error_log.KERNEL_LOG = f"{folder}/kmsg"
     absent_gpu.install(f"{folder}/sys", device, *libcuda.values())

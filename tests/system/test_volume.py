@@ -3,10 +3,10 @@ import tarfile
 import pytest
 
 from benchmarks.rigs.running import shared_data
+from iopath_bench.pcie.judge.capacity import link_capacity
 from iopath_bench.pcie.judge.topology import Topology
 from iopath_bench.pcie.judge.verdicts import judge_links
 from iopath_bench.pcie.measure.sysfs import Sysfs
-from iopath_bench.storage.judge.limits import link_capacity
 from iopath_bench.system.volume import read_volume
 from tests.support.pci import Part, port, switch, write_sysfs
 from tests.support.trees import link_to, write_tree

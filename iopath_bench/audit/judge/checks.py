@@ -12,7 +12,7 @@ from iopath_bench.audit.record import Check, CheckName, Outcome, Probe
 from iopath_bench.audit.settings import AuditSettings, Floors
 from iopath_bench.core.findings import Finding, overall_status
 from iopath_bench.core.record import Record
-from iopath_bench.system.record.pci import NVIDIA
+from iopath_bench.system.gpu import all_vendors
 
 _Judge = Callable[[Record, AuditSettings, list[Finding]], Judged | NotApplicable | Stop]
 
@@ -64,8 +64,9 @@ def _of_the_node(
         return
     yield from presence.no_gpu_findings(record, settings.expect)
     if is_health_off:
-        nvidias = [gpu for gpu in presence.gpus_on_the_bus(record) if gpu.vendor_id == NVIDIA]
-        yield from presence.unlisted_gpus(record, nvidias)
+        known = {vendor.pci_id for vendor in all_vendors()}
+        askable = [gpu for gpu in presence.gpus_on_the_bus(record) if gpu.vendor_id in known]
+        yield from presence.unlisted_gpus(record, askable)
 
 
 def _check(

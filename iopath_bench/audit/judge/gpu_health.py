@@ -10,9 +10,9 @@ from iopath_bench.core import units
 from iopath_bench.core.findings import Finding
 from iopath_bench.core.record import Record
 from iopath_bench.pcie.record import PciDevice
-from iopath_bench.system.gpu.nvidia.xid_catalog import xid_findings
+from iopath_bench.system.gpu import all_vendors
+from iopath_bench.system.gpu.error_log import error_findings
 from iopath_bench.system.record.gpu import GpuDriver, GpuHealth
-from iopath_bench.system.record.pci import NVIDIA
 from iopath_bench.system.record.timeline import GpuSample
 
 NO_GPU = NotApplicable("this machine has no GPU to train on.")
@@ -33,7 +33,7 @@ def judge(
 ) -> Judged | NotApplicable | Stop:
     driver, on_the_bus = record.gpu_driver, gpus_on_the_bus(record)
     assert driver is not None
-    logged = list(xid_findings(driver.xids or (), settings.recent_xid_s))
+    logged = error_findings(driver.xids or (), settings.recent_xid_s)
     if not (driver.cards or driver.unopened_count or logged):
         return _why_no_cards(driver, on_the_bus) if on_the_bus or not record.pci else NO_GPU
     findings = [*logged, *_unlisted(record, driver, on_the_bus)]
@@ -60,13 +60,15 @@ def judge(
 
 
 def _why_no_cards(driver: GpuDriver, on_the_bus: list[PciDevice]) -> Stop:
-    if on_the_bus and not any(gpu.vendor_id == NVIDIA for gpu in on_the_bus):
-        return Stop("only NVIDIA's GPUs can be asked.", 'set gpu-health = "off" in a profile.')
+    vendors, ids = all_vendors(), {gpu.vendor_id for gpu in on_the_bus}
+    vendor = next((one for one in vendors if one.pci_id in ids or not ids), None)
+    if vendor is None:
+        known = units.series([f"{one.name}'s" for one in vendors])
+        return Stop(f"only {known} GPUs can be asked.", 'set gpu-health = "off" in a profile.')
+    problem = f"does not answer ({driver.error})" if driver.error else "lists no GPU"
     return Stop(
-        f"NVIDIA's driver does not answer ({driver.error})."
-        if driver.error
-        else "NVIDIA's driver lists no GPU.",
-        "see `nvidia-smi` and `dmesg`. After an update of the driver, reboot.",
+        f"{vendor.name}'s driver {problem}.",
+        f"see `{vendor.tool}` and `dmesg`. After an update of the driver, reboot.",
     )
 
 

@@ -52,7 +52,7 @@ def unlisted_gpus(record: Record, gpus: list[PciDevice]) -> Iterator[Finding]:
                 "gpu.unlisted",
                 "unknown",
                 f"GPU {gpu.address}",
-                "it is on the bus, and NVIDIA's driver does not list it.",
+                "it is on the bus, and its driver does not list it.",
                 ASK_FOR_ALL,
                 advisory=gpu.driver == "vfio-pci",  # it is set aside for a virtual machine
             )
@@ -64,7 +64,7 @@ def no_gpu_findings(record: Record, expect: Expectations) -> Iterator[Finding]:
     # A profile may name an accelerator that iopath does not know. `devices` judges that.
     if has_a_gpu(record) or (others and any(one.name or one.pci_id for one in wanted)):
         return
-    message = "none was found, on the PCI bus or by NVIDIA's driver."
+    message = "none was found, on the PCI bus or by a GPU driver."
     if others:
         message += f" Not counted: {units.series(others)}."
     if count := max((one.count for one in wanted), default=0):

@@ -15,7 +15,7 @@ from iopath_bench.core.structs import Interval
 from iopath_bench.pipeline.messages import TrialDone
 from iopath_bench.pipeline.record.feed import Trial
 from iopath_bench.process.channel import Channel
-from iopath_bench.system.gpu.nvidia.cuda_driver import gpu_address
+from iopath_bench.system import gpu
 from iopath_bench.system.record.timeline import Step
 from iopath_bench.system.timing import Schedule, time_steps
 
@@ -34,7 +34,7 @@ class Meter:
         self.warm_up_steps = 0
         self._least_warm_up_s = 0 if job.case.device == "cpu" else _NVML_AVERAGES_OVER_S
         if job.case.device != "cpu":
-            channel.send(UsingGpu(gpu_address()))
+            channel.send(UsingGpu(gpu.current_address()))
 
     def now(self) -> float:
         return self._agree(round(time.monotonic() - self._origin_s, 6))

@@ -15,7 +15,7 @@ from iopath_bench.pcie.measure.lspci import one_for_each_machine, tree_of
 from iopath_bench.pcie.measure.lspci.blocks import Document
 from iopath_bench.pcie.measure.nvidia_smi import lost_gpu, parse_nvidia_smi
 from iopath_bench.pcie.record import CAPTURE_COMMAND, PciDevice, PciTree, stand_in_address
-from iopath_bench.system.gpu.nvidia.xids import parse_xids
+from iopath_bench.system.gpu.error_log import parse_errors
 from iopath_bench.system.record.gpu import Xid
 from iopath_bench.system.record.pci import NVIDIA, bus_order, normal_address
 
@@ -134,9 +134,9 @@ def _log_of_this_boot(text: str) -> str:
 def _xids(text: str) -> tuple[tuple[Xid, ...], tuple[Xid, ...]]:
     if "Xid" not in text:
         return (), ()
-    current = parse_xids(_log_of_this_boot(text))
+    current = parse_errors(_log_of_this_boot(text))
     seen = {(xid.address, xid.code) for xid in current}
-    return current, tuple(xid for xid in parse_xids(text) if (xid.address, xid.code) not in seen)
+    return current, tuple(xid for xid in parse_errors(text) if (xid.address, xid.code) not in seen)
 
 
 def _can_be_reported(device: PciDevice) -> bool:

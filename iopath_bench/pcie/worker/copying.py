@@ -1,16 +1,14 @@
-"""Keeps each GPU's link busy in turn, with nothing but the CUDA driver."""
+"""Keeps each GPU's link busy in turn, with no framework."""
 
-import ctypes
 import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 
 from iopath_bench.core.errors import MeasurementError
 from iopath_bench.pcie.messages import CopyDone, Copying, LoadGpus
 from iopath_bench.pcie.record import GpuCopy
 from iopath_bench.process.channel import Channel
-from iopath_bench.system.gpu.nvidia.cuda_driver import Driver
+from iopath_bench.system import gpu
 from iopath_bench.system.record.timeline import Step
 from iopath_bench.system.timing import Schedule, time_steps
 
@@ -21,9 +19,9 @@ _ANNOUNCE_EVERY_S = 0.1
 
 
 def load_gpus(job: LoadGpus, channel: Channel) -> None:
-    channel.progress("starting CUDA")
-    driver = Driver()
-    ordinals = {driver.address(ordinal): ordinal for ordinal in range(driver.device_count())}
+    channel.progress("opening the GPUs")
+    runtime = gpu.runtime()
+    ordinals = {runtime.address(ordinal): ordinal for ordinal in range(runtime.device_count())}
     allowed_cpus = os.sched_getaffinity(0)
     for address, local_cpus in job.local_cpus.items():
         channel.progress(f"copying to GPU {address}")
@@ -31,8 +29,8 @@ def load_gpus(job: LoadGpus, channel: Channel) -> None:
         os.sched_setaffinity(0, allowed_cpus.intersection(local_cpus) or allowed_cpus)
         try:
             if address not in ordinals:
-                raise MeasurementError("CUDA does not offer it to this process.")
-            with _copier(driver, ordinals[address]) as copy:
+                raise MeasurementError("it is not visible to this process.")
+            with runtime.copier(ordinals[address], _BUFFER_BYTES) as copy:
                 rate = _time_copies(copy, address, job, channel)
                 done = CopyDone(GpuCopy(address=address, bytes_per_s=rate), time.monotonic())
         except MeasurementError as error:
@@ -54,17 +52,3 @@ def _time_copies(copy: Callable[[], None], address: str, job: LoadGpus, channel:
 
     schedule = Schedule(window=job.window, precision_fraction=_PRECISION_FRACTION)
     return time_steps(advance, schedule).samples_per_s * _BUFFER_BYTES
-
-
-@contextmanager
-def _copier(driver: Driver, ordinal: int) -> Iterator[Callable[[], None]]:
-    device, size = driver.device(ordinal), ctypes.c_size_t(_BUFFER_BYTES)
-    context, host, on_gpu = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_uint64()
-    with ExitStack() as stack:
-        driver.call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
-        # Releasing the context frees both buffers.
-        stack.callback(driver.call, "cuDevicePrimaryCtxRelease_v2", device)
-        driver.call("cuCtxSetCurrent", context)
-        driver.call("cuMemHostAlloc", ctypes.byref(host), size, 0)
-        driver.call("cuMemAlloc_v2", ctypes.byref(on_gpu), size)
-        yield lambda: driver.call("cuMemcpyHtoD_v2", on_gpu, host, size)

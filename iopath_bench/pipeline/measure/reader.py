@@ -1,7 +1,6 @@
 """Takes one reading of a job and its node, from outside."""
 
 import math
-import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +10,8 @@ from msgspec.structs import replace
 from iopath_bench.pipeline.measure.blocking import Blocking
 from iopath_bench.pipeline.measure.memory import WorkerMemory
 from iopath_bench.pipeline.measure.roles import find_workers
+from iopath_bench.system import gpu
 from iopath_bench.system.cgroups import Cgroups
-from iopath_bench.system.gpu import nvidia
 from iopath_bench.system.mounts import Mount, read_mounts
 from iopath_bench.system.record.machine import Machine
 from iopath_bench.system.record.timeline import DiskSample, GpuSample, NodeSample
@@ -46,7 +45,7 @@ class NodeReader:
         self.cpus = node.read_cpus()
         self._time_s: float | None = None
         self._sample_gpus = [
-            card.sampler(waits_for_traffic=waits_for_traffic) for card in nvidia.cards() or ()
+            card.sampler(waits_for_traffic=waits_for_traffic) for card in gpu.cards() or ()
         ]
 
     def read(self, time_s: float) -> Reading:
@@ -116,7 +115,7 @@ class JobReader:
             )
 
     def _survey_gpus(self, processes: list[Process], trainers: Mapping[int, str | None]) -> None:
-        cards = {card.address: card for card in nvidia.cards() or () if card.address}
+        cards = {card.address: card for card in gpu.cards() or () if card.address}
         users = {address: card.process_ids() for address, card in cards.items()}
         alive = {process.pid for process in processes}
         self._gpus_of = {}
@@ -124,7 +123,12 @@ class JobReader:
             uuid = trainers.get(process.pid)
             own = {address for address, card in cards.items() if uuid and card.uuid() == uuid}
             own = own or {address for address in cards if process.pid in users[address]}
-            if not own and len(cards) == 1 and not process.is_forked and _uses_cuda(process.pid):
+            if (
+                not own
+                and len(cards) == 1
+                and not process.is_forked
+                and gpu.is_computing(process.pid)
+            ):
                 own = set(cards)
             if own:
                 self._gpus_of[process.pid] = own
@@ -144,12 +148,3 @@ class JobReader:
         if earlier_s is not None and self._throttled_s is not None:
             used["throttled_s"] = max(0, self._throttled_s - earlier_s)
         return used
-
-
-def _uses_cuda(pid: int) -> bool:
-    """A program that only asks NVML for figures does not open this device."""
-    try:
-        links = (os.readlink(entry.path) for entry in os.scandir(f"/proc/{pid}/fd"))
-        return "/dev/nvidia-uvm" in links
-    except OSError:
-        return False

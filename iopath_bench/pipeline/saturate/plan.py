@@ -17,8 +17,9 @@ from iopath_bench.pipeline.record.feed import Feed
 from iopath_bench.pipeline.saturate import requirements
 from iopath_bench.pipeline.settings import SaturateSettings
 from iopath_bench.process.scratch import default_scratch
-from iopath_bench.process.torchrun import Cluster, find_cluster, visible_gpus
+from iopath_bench.process.torchrun import Cluster, find_cluster
 from iopath_bench.storage.settings import StorageSettings
+from iopath_bench.system.gpu import visible_gpus
 from iopath_bench.system.installed import is_installed, require_framework, require_modules
 from iopath_bench.system.machine import has_gpu
 from iopath_bench.system.record.machine import CACHEABLE_SHARE_OF_MEMORY, Machine

@@ -30,7 +30,7 @@ from iopath_bench.pipeline.worker.supply import Supply
 from iopath_bench.pipeline.worker.tails import files_read
 from iopath_bench.process.channel import Channel
 from iopath_bench.process.failures import explain
-from iopath_bench.system.gpu.nvidia.cuda_driver import gpu_address
+from iopath_bench.system import gpu
 from iopath_bench.system.timing import Schedule, Thresholds
 
 _REPLAYED_BATCHES = 2
@@ -76,7 +76,7 @@ class FeedTrials:
             ConsumerReady(
                 framework_version=self._framework.VERSION,
                 device=consumer.device,
-                gpu_address=gpu_address() if self.use_gpu else None,
+                gpu_address=gpu.current_address() if self.use_gpu else None,
                 precision=consumer.precision,
                 batch_bytes=self._framework.batch_bytes(example),
                 is_pinned=self._framework.is_pinned(example) if is_copied else None,

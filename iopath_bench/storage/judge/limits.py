@@ -1,12 +1,9 @@
 """Sets the measured speed beside what could cap it: the links, and the cgroup's limits."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding
-from iopath_bench.pcie.judge.hops import Hop
-from iopath_bench.pcie.judge.topology import Topology
 from iopath_bench.pcie.record import DeviceLink
 from iopath_bench.storage.record import StorageResult
 from iopath_bench.system.record.volume import IoLimit, Volume
@@ -20,33 +17,6 @@ _CAPS = {
     "write_bytes_per_s": "writes",
     "write_iops": "writes",
 }
-
-Route = tuple[float, list[Hop]]
-"""The most that a drive's own port carries, and the PCIe hops from it towards the CPU."""
-
-
-def link_capacity(volume: Volume, topology: Topology) -> float | None:
-    """What the links to all the drives carry together, with shared hops counted once."""
-    routes: list[Route] = []
-    for drive in volume.drives:
-        device = topology.devices.get(drive.pci_address or "")
-        path = topology.path(device) if device else []
-        if not all(hop.carries for hop in path) or not (path or drive.sata_bytes_per_s):
-            return None
-        routes.append((drive.sata_bytes_per_s or float("inf"), path))
-    return _flow(routes) if routes and volume.medium == "local" else None
-
-
-def _flow(routes: list[Route]) -> float:
-    total = sum(own for own, path in routes if not path)
-    by_top_hop: dict[Hop, list[Route]] = defaultdict(list)
-    for own, path in routes:
-        if path:
-            by_top_hop[path[-1]].append((own, path[:-1]))
-    for hop, below in by_top_hop.items():
-        assert hop.carries is not None
-        total += min(hop.carries.bytes_per_s, _flow(below))
-    return total
 
 
 def limit_findings(

@@ -5,16 +5,17 @@ when its input closes, as it does even after a SIGKILL, it undoes the lock and e
 """
 
 import signal
-import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from iopath_bench.core.errors import MeasurementError
-from iopath_bench.process.children import own_environment
-from iopath_bench.system.gpu import nvidia
+from iopath_bench.process.children import OWN_MODULE, keeper
+from iopath_bench.system import gpu
+from iopath_bench.system.gpu.calls import timeout_s
 
 _LOCKED = "locked"
+_MAX_DRIVER_TIMEOUTS = 10  # the keeper may take nearly one to open each GPU
 
 
 class LockRefusedError(MeasurementError):
@@ -23,19 +24,14 @@ class LockRefusedError(MeasurementError):
 
 @contextmanager
 def locked_clocks(addresses: list[str], clock_hz: float) -> Iterator[None]:
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, str(round(clock_hz / 1e6)), *addresses],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env=own_environment(),
-        start_new_session=True,
-        text=True,
-    ) as keeper:
-        assert keeper.stdout is not None
-        if (answer := keeper.stdout.readline().strip()) != _LOCKED:
+    command = [*OWN_MODULE, __name__, str(round(clock_hz / 1e6)), *addresses]
+    with ExitStack() as stack:
+        answer = ""
+        with suppress(TimeoutError):
+            answer = stack.enter_context(keeper(command, _MAX_DRIVER_TIMEOUTS * timeout_s()))
+        if answer != _LOCKED:
             raise LockRefusedError(
-                f"the clocks could not be locked: {answer or 'NVML did not answer'}.",
+                f"the clocks could not be locked: {answer or 'the driver did not answer'}.",
                 "it needs root, and a Volta or later GPU.",
             )
         yield
@@ -47,8 +43,8 @@ def _keep(megahertz: int, addresses: list[str]) -> None:
     with ExitStack() as stack:
         refusal = None
         for address in addresses:
-            card = nvidia.card_at(address)
-            refusal = card.lock_clocks(megahertz) if card else f"NVML does not list {address}"
+            card = gpu.card_at(address)
+            refusal = card.lock_clocks(megahertz) if card else f"no driver lists {address}"
             if card is None or refusal:
                 break
             stack.callback(card.unlock_clocks)

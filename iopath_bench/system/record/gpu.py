@@ -51,8 +51,9 @@ class GpuHealth(Frozen, frozen=True, kw_only=True):
 
 
 class Xid(Frozen, frozen=True, kw_only=True):
-    """One kind of error that NVIDIA's driver logged for one card."""
+    """One kind of error that a driver logged for one card. Xid is NVIDIA's word for these."""
 
+    vendor: str = "NVIDIA"
     address: str
     code: int
     count: int
@@ -64,7 +65,7 @@ class Xid(Frozen, frozen=True, kw_only=True):
 
 class GpuDriver(Frozen, frozen=True, kw_only=True):
     error: str | None = None
-    """Why NVML did not start."""
+    """Why the vendor's library did not start."""
     cuda_version: str | None = None
     """The newest that it can run."""
     unopened_count: int = 0
@@ -73,4 +74,4 @@ class GpuDriver(Frozen, frozen=True, kw_only=True):
     """Those of them that it has lost."""
     cards: tuple[GpuHealth, ...] = ()
     xids: tuple[Xid, ...] | None = None
-    """`None` where the kernel's log is closed to this user."""
+    """`None` where this user may not read the kernel's log."""

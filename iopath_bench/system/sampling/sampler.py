@@ -9,8 +9,8 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from iopath_bench.system import gpu
 from iopath_bench.system.cgroups import Cgroups
-from iopath_bench.system.gpu import nvidia
 from iopath_bench.system.record.timeline import GpuSample, HostSample, Timeline
 from iopath_bench.system.record.volume import Volume
 from iopath_bench.system.sampling import node
@@ -61,7 +61,7 @@ class Sampler:
             self._drives = [one.name for one in volume.drives if not one.name.startswith("zd")]
 
     def follow_gpu(self, address: str) -> None:
-        if card := nvidia.card_at(address):
+        if card := gpu.card_at(address):
             sample = card.sampler()
             self._sample_gpu = lambda time_s: card.with_condition(sample(time_s))
 

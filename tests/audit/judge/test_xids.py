@@ -3,8 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from iopath_bench.system.gpu.nvidia.xid_catalog import xid_findings
-from iopath_bench.system.gpu.nvidia.xids import parse_xids
+from iopath_bench.system.gpu.error_log import error_findings, parse_errors
 from iopath_bench.system.record.gpu import Xid
 from tests.support.nodes import judged, measured
 
@@ -18,7 +17,7 @@ def audit_status(code):
 
 def statuses(*details):
     text = "".join(f"[ 12.5] NVRM: Xid (PCI:0000:3b:00): {detail}\n" for detail in details)
-    return [finding.status for finding in xid_findings(parse_xids(text))]
+    return [finding.status for finding in error_findings(parse_errors(text))]
 
 
 @pytest.mark.parametrize("code", [46, 109, 110, 136, 155, 156, 158])
@@ -55,7 +54,7 @@ def test_a_saved_log_is_read_whatever_stands_before_its_lines():
         "NVRM: Xid (PCI:0008:01:00 GPU-I:05): 94, Contained\n"
         "NVRM: Xid (PCI:0000:02:00): 11"  # cut off: it may have been 119
     )
-    findings = list(xid_findings(parse_xids(text)))
+    findings = list(error_findings(parse_errors(text)))
     assert [(one.subject, one.status) for one in findings] == [
         ("GPU 0000:01:00.0", "pass"),
         ("GPU 0000:3b:00.0", "fail"),

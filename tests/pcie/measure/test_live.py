@@ -8,22 +8,17 @@ import pyudev
 from iopath_bench import check_links
 from iopath_bench.pcie.measure import live
 from iopath_bench.pcie.measure.sysfs import Sysfs
-from iopath_bench.pcie.record import PciDevice
-from iopath_bench.system.gpu import nvidia
+from iopath_bench.system import gpu as gpus
+from iopath_bench.system.gpu.interface import CardLink
 from iopath_bench.system.record.pci import Link
 from tests.support.pci import Part, link_of, lspci_text, port, write_sysfs
 
 
-class Card:
-    def __init__(self, address, current, advertised, supported_gts):
-        self.address = address
-        self.facts = {"current": current, "advertised": advertised, "supported_gts": supported_gts}
-
-    def pci_device(self):
-        return PciDevice(address=self.address, name="NVIDIA X", class_code=0x302, **self.facts)
-
-    def describe(self):
-        return None
+class Card(gpus.Card):
+    def __init__(self, address, *link):
+        super().__init__(gpus.all_vendors()[0], address)
+        self.link = lambda: CardLink(*link)
+        self.name = lambda: "NVIDIA X"
 
 
 @pytest.fixture
@@ -36,7 +31,7 @@ def machine(tmp_path, monkeypatch):
         monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
         monkeypatch.setattr(live, "Sysfs", lambda: Sysfs(sys))
         monkeypatch.setattr(os, "geteuid", lambda: uid)
-        monkeypatch.setattr(nvidia, "cards", lambda: cards)
+        monkeypatch.setattr(gpus, "cards", lambda: cards)
         return check_links()
 
     return set_up

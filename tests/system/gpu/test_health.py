@@ -1,10 +1,10 @@
-"""Through the real binding, with a stand-in for the C library. The numbers are from nvidia.h."""
+"""Through the real binding, with a stand-in for the C library. The numbers are from nvml.h."""
 
 import pynvml
 import pytest
 
-from iopath_bench.system.gpu import nvidia
-from iopath_bench.system.gpu.nvidia.health import read_gpu_driver
+from iopath_bench.system.gpu.vendors.nvidia import VENDOR
+from iopath_bench.system.gpu.vendors.nvidia.card import NvmlCard
 
 SOUND_MASK = 0b0001_10_10_10_10
 FABRIC_V2, FABRIC_V3 = 0x02000024, 0x03000028
@@ -45,9 +45,7 @@ def health(monkeypatch):
 
         monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer", look_up)
         monkeypatch.setattr(pynvml, "_LoadNvmlLibrary", lambda: None)
-        monkeypatch.setattr(nvidia, "cards", lambda: [nvidia.Card(None)])
-        [card] = read_gpu_driver(()).cards
-        return card
+        return NvmlCard(VENDOR, None).health()
 
     return read
 

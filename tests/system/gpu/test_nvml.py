@@ -3,7 +3,8 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from iopath_bench.system.gpu.nvidia import Card
+from iopath_bench.system.gpu.vendors.nvidia import VENDOR
+from iopath_bench.system.gpu.vendors.nvidia.card import NvmlCard
 
 
 def unsupported(*_arguments):
@@ -23,7 +24,7 @@ def old_card(monkeypatch):
     for name, answer in answers.items():
         monkeypatch.setattr(pynvml, name, answer)
     monkeypatch.delattr(pynvml, "nvmlGpmQueryDeviceSupport")
-    return Card(object())
+    return NvmlCard(VENDOR, object())
 
 
 def test_names_are_normalised(old_card):

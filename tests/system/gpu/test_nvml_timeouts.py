@@ -8,7 +8,9 @@ import pytest
 
 from benchmarks.rigs.faults import slow_mount
 from benchmarks.rigs.running import QUICK, wait_until
-from iopath_bench.system.gpu.nvidia import Card, calls, card
+from iopath_bench.system.gpu import calls, interface
+from iopath_bench.system.gpu.vendors.nvidia import VENDOR
+from iopath_bench.system.gpu.vendors.nvidia.card import NvmlCard
 from tests.support import absent_node
 
 
@@ -22,25 +24,25 @@ def driver(monkeypatch):
         driver.answers.wait()
         return 250_000
 
-    monkeypatch.setattr(calls, "_THREAD", calls._NvmlThread())
+    monkeypatch.setattr(calls, "_THREAD", calls._DriverThread())
     monkeypatch.setattr(pynvml, "nvmlDeviceGetPowerUsage", power)
-    driver.card = Card(object())
+    driver.card = NvmlCard(VENDOR, object())
     yield driver
     driver.answers.set()
 
 
 def test_a_hung_call_is_waited_for_once_and_sampling_resumes_after_it(driver, monkeypatch):
     sample = driver.card.sampler()
-    monkeypatch.setattr(card, "_SAMPLE_WAIT_S", 0.05)
+    monkeypatch.setattr(interface, "_SAMPLE_WAIT_S", 0.05)
     monkeypatch.setenv("IOPATH_NVML_TIMEOUT_S", "0.05")
     assert {sample(time_s).power_w for time_s in range(20)} == {None}
-    assert (driver.card.ask("PowerUsage"), calls.has_timed_out()) == (None, True)
-    assert pynvml.NVML_ERROR_TIMEOUT in driver.card.errors
+    assert (driver.card.device.ask("PowerUsage"), calls.has_timed_out()) == (None, True)
+    assert pynvml.NVML_ERROR_TIMEOUT in driver.card.device.errors
     driver.answers.set()
     assert wait_until(lambda: driver.asked)
     assert wait_until(calls._THREAD.overdue[0].done)
     assert driver.asked == 1  # no call piled up behind it
-    monkeypatch.setattr(card, "_SAMPLE_WAIT_S", 60)
+    monkeypatch.setattr(interface, "_SAMPLE_WAIT_S", 60)
     assert sample(20).power_w == 250
 
 
@@ -77,8 +79,8 @@ def test_a_driver_that_blocks_in_the_kernel_does_not_keep_iopath_alive(iopath, t
     with slow_mount(tmp_path, hang=True) as mount:
         iopath.plant(
             "import os, pynvml\n"
-            "from iopath_bench.system.gpu.nvidia import calls\n"
-            "calls.DRIVER_FILES = ['/']\n"
+            "from iopath_bench.system.gpu.vendors.nvidia import card\n"
+            "card.DRIVER_FILES = ['/']\n"
             f"pynvml.nvmlInit = lambda: os.stat({str(mount.path / 'gpu')!r})"
         )
         iopath.environment["IOPATH_NVML_TIMEOUT_S"] = "2"
@@ -91,8 +93,8 @@ def test_a_sound_driver_is_asked_after_the_canary(iopath):
     absent_node.plant(iopath)
     planted = iopath.folder / "planted/sitecustomize.py"
     iopath.plant(
-        f"{planted.read_text()}\nfrom iopath_bench.system.gpu.nvidia import calls\n"
-        "calls.DRIVER_FILES = ['/']"
+        f"{planted.read_text()}\nfrom iopath_bench.system.gpu.vendors.nvidia import card\n"
+        "card.DRIVER_FILES = ['/']"
     )
     [gpu] = iopath("check-links", "--json").record["machine"]["gpus"]
     assert gpu["name"] == "NVIDIA A100"

@@ -17,7 +17,7 @@ from iopath_bench.models.allocator_cap import cap_allocator
 from iopath_bench.models.device import Device
 from iopath_bench.process.channel import Channel
 from iopath_bench.process.failures import explain
-from iopath_bench.system.gpu.nvidia.cuda_driver import gpu_address
+from iopath_bench.system import gpu
 
 _PREPARE = {
     "gemm": arithmetic.gemm,
@@ -39,7 +39,7 @@ def run_ops(job: RunOps, channel: Channel) -> None:
     torch.manual_seed(job.settings.seed)
     torch.set_num_threads(job.threads)
     if not device.is_cpu:
-        channel.send(UsingGpu(gpu_address()))
+        channel.send(UsingGpu(gpu.current_address()))
     timer = Timer(device, job.settings.ops.case_s, ranks.agree if ranks else float)
     for case in job.cases:
         channel.progress(f"timing {case.op}", f"{case.dtype} {case.shape}")

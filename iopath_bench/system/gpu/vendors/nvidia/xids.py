@@ -1,14 +1,23 @@
-"""What each Xid error says of a GPU, by the immediate action in NVIDIA's Xid catalog.
+"""The Xid errors of NVIDIA's driver, and what each says of a GPU, by NVIDIA's Xid catalog.
 
 https://docs.nvidia.com/deploy/xid-errors/analyzing-xid-catalog.html
 """
 
-import math
-from collections.abc import Iterable, Iterator
+import re
+from collections import defaultdict
 
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding, Status
+from iopath_bench.system.gpu.interface import ErrorLog
 from iopath_bench.system.record.gpu import Xid
+
+_XID = (
+    r"NVRM:\sXid\s\((?:PCI:)?(?P<domain>[0-9a-fA-F]{4,8}):(?P<slot>[0-9a-fA-F]{2}:[0-9a-fA-F]{2})"
+    r"[^)\n]*\):\s(?P<code>\d{1,4})(?P<detail>[, ].*)"
+)
+_NVLINK_SEVERITY = re.compile(r"\s(Fatal|Nonfatal)\s+XC\d")
+_RECOVERY_ACTION = re.compile(r"recovery action changed from .* to 0x(\w+)")
+_RECOVERY_ACTION_CHANGED = 154
 
 _NEEDS_A_RESET = {
     46: "it stopped processing",
@@ -40,18 +49,38 @@ _CAUSED_BY_A_PROGRAM = (11, 13, 25, 31, 43, 45, 69)
 _IGNORED = (37, 38, 44, 63, 66, 67, 93, 106, 107, 108, 121, 137, 141, 152, 153, 160)
 
 
-def xid_findings(xids: Iterable[Xid], recent_s: float = math.inf) -> Iterator[Finding]:
-    """One that needs a reset fails, unless it is known to be older than `recent_s`."""
-    for xid in xids:
-        status, meaning, fix = _reading(xid, recent_s)
-        yield Finding(
-            id="gpu.xid",
-            status=status,
-            subject=f"GPU {xid.address}",
-            message=f"Xid {xid.code}{meaning}, {_when(xid)}.",
-            fix=fix,
-            advisory=status == "pass",
-        )
+def _tally(lines: list[tuple[re.Match[str], float | None]]) -> list[Xid]:
+    """The lines' own text is left behind, as it names users' processes."""
+    ages_s: dict[tuple[str, int, bool | None], list[float | None]] = defaultdict(list)
+    for line, age_s in lines:
+        address = f"{int(line['domain'], 16):04x}:{line['slot'].lower()}.0"
+        code, is_fatal = int(line["code"]), _is_fatal(line["detail"])
+        if code == _RECOVERY_ACTION_CHANGED and is_fatal is False:  # the request is withdrawn
+            ages_s.pop((address, code, True), None)
+        ages_s[address, code, is_fatal].append(age_s)
+    return [
+        Xid(address=address, code=code, count=len(ages), latest_age_s=ages[-1], is_fatal=is_fatal)
+        for (address, code, is_fatal), ages in ages_s.items()
+    ]
+
+
+def _is_fatal(detail: str) -> bool | None:
+    if severity := _NVLINK_SEVERITY.search(detail):
+        return severity[1] == "Fatal"
+    action = _RECOVERY_ACTION.search(detail)
+    return action[1] != "0" if action else None
+
+
+def _finding(xid: Xid, recent_s: float) -> Finding:
+    status, meaning, fix = _reading(xid, recent_s)
+    return Finding(
+        id="gpu.xid",
+        status=status,
+        subject=f"GPU {xid.address}",
+        message=f"Xid {xid.code}{meaning}, {_when(xid)}.",
+        fix=fix,
+        advisory=status == "pass",
+    )
 
 
 def _reading(xid: Xid, recent_s: float) -> tuple[Status, str, str]:
@@ -71,3 +100,6 @@ def _when(xid: Xid) -> str:
     if xid.latest_age_s is None:  # a bug report holds several copies of one log
         return f"in {units.count(xid.count, 'line')} of the saved log"
     return f"logged {units.count(xid.count, 'time')}, last {units.duration(xid.latest_age_s)} ago"
+
+
+XID_LOG = ErrorLog(_XID, _tally, _finding)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pynvml
 
-from iopath_bench.system.gpu.nvidia.calls import ask
+from iopath_bench.system.gpu.vendors.nvidia.nvml import ask
 
 
 class PerformanceMonitor:
@@ -24,10 +24,10 @@ class PerformanceMonitor:
             is_read = ask(lambda: [pynvml.nvmlGpmSampleGet(self._handle, samples[1])])
             self._readings_in_a_row = self._readings_in_a_row + 1 if is_read else 0
 
-    def since_before(self, name: str, most: float = sys.float_info.max) -> float | None:
-        return ask(lambda: self._metric(name, most)) if self._readings_in_a_row > 1 else None
+    def since_before(self, name: str, maximum: float = sys.float_info.max) -> float | None:
+        return ask(lambda: self._metric(name, maximum)) if self._readings_in_a_row > 1 else None
 
-    def _metric(self, name: str, most: float) -> float | None:
+    def _metric(self, name: str, maximum: float) -> float | None:
         assert self._samples
         query = pynvml.c_nvmlGpmMetricsGet_t()
         query.version = pynvml.NVML_GPM_METRICS_GET_VERSION
@@ -36,7 +36,7 @@ class PerformanceMonitor:
         query.metrics[0].metricId = getattr(pynvml, f"NVML_GPM_METRIC_{name}")
         pynvml.nvmlGpmMetricsGet(query)
         metric = query.metrics[0]
-        is_sound = metric.nvmlReturn == pynvml.NVML_SUCCESS and 0 <= metric.value <= most
+        is_sound = metric.nvmlReturn == pynvml.NVML_SUCCESS and 0 <= metric.value <= maximum
         return float(metric.value) if is_sound else None
 
     def __del__(self) -> None:

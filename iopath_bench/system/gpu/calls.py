@@ -1,39 +1,24 @@
-"""Calls into NVML, each with a timeout: on a lost GPU, any of them can block for ever."""
+"""Calls into a GPU's driver, each with a timeout: on a lost GPU, any of them can block for ever."""
 
 import os
 import queue
-import select
 import signal
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from subprocess import DEVNULL, PIPE
 from typing import Any, TypeVar
 
-import pynvml
-
 from iopath_bench.core.errors import InputError
-from iopath_bench.process.children import child
+from iopath_bench.process.children import child, lines_from
 
 T = TypeVar("T")
 
 TIMEOUT_VARIABLE = "IOPATH_NVML_TIMEOUT_S"
-DRIVER_FILES = ("/dev/nvidiactl", "/proc/driver/nvidia")
 _DEFAULT_TIMEOUT_S = 20  # without persistence mode, starting eight GPUs takes many seconds
-_CANARY = """
-import contextlib, os, pynvml
-with contextlib.suppress(Exception):
-    pynvml.nvmlInit()
-    for index in range(pynvml.nvmlDeviceGetCount()):
-        os.write(1, b".")
-        with contextlib.suppress(pynvml.NVMLError):
-            pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByIndex(index))
-os.close(1)
-os.read(0, 1)
-"""
 
 
 def timeout_s() -> float:
@@ -44,7 +29,7 @@ def timeout_s() -> float:
     raise InputError(f'{TIMEOUT_VARIABLE} needs a number of seconds above 0, not "{given}".')
 
 
-class _NvmlThread:
+class _DriverThread:
     """Makes the calls, so that whoever asks can stop waiting. It serves again once one returns."""
 
     def __init__(self) -> None:
@@ -67,7 +52,7 @@ class _NvmlThread:
             with suppress(TimeoutError):
                 return answer.result(left_s)
             self.overdue = answer, silent_since_s
-        raise pynvml.NVMLError(pynvml.NVML_ERROR_TIMEOUT)
+        raise TimeoutError
 
     def give_up(self) -> None:
         self.overdue = Future(), float("-inf")
@@ -75,7 +60,7 @@ class _NvmlThread:
     def _start(self) -> None:
         with self._starting:
             if self._thread is None or not self._thread.is_alive():  # a fork leaves it behind
-                self._thread = threading.Thread(target=self._serve, name="nvml", daemon=True)
+                self._thread = threading.Thread(target=self._serve, name="gpu-driver", daemon=True)
                 self._thread.start()
 
     def _serve(self) -> None:
@@ -88,26 +73,12 @@ class _NvmlThread:
                 answer.set_exception(error)
 
 
-_THREAD = _NvmlThread()
+_THREAD = _DriverThread()
 
 
-def call(query: Callable[[], T]) -> T:
-    """It raises `NVMLError`, also for a timeout."""
-    return _THREAD.call(query)
-
-
-def ask(
-    query: Callable[[], T], errors: set[int] | None = None, *, wait_s: float | None = None
-) -> T | None:
-    """`errors` gains NVML's code for a failure. Calls made inside `query` share its timeout."""
-    try:
-        return _THREAD.call(query, wait_s)
-    except pynvml.NVMLError as error:
-        if errors is not None:
-            errors.add(error.value)
-    except (AttributeError, UnicodeDecodeError):  # an old binding; WSL's names
-        pass
-    return None
+def call(query: Callable[[], T], wait_s: float | None = None) -> T:
+    """It raises `TimeoutError`, or what `query` does. Calls inside `query` share its timeout."""
+    return _THREAD.call(query, wait_s)
 
 
 def has_timed_out() -> bool:
@@ -115,23 +86,26 @@ def has_timed_out() -> bool:
 
 
 @contextmanager
-def after_a_canary() -> Iterator[None]:
+def after_a_canary(program: str) -> Iterator[None]:
     """Has a child open the GPUs first, and makes every call time out at once if that hangs.
 
     A thread that is stuck in the kernel would keep this process from ever exiting; a child does
-    not. It holds the GPUs open meanwhile, so that they are not initialised twice.
+    not. Its Python `program` prints a line for each GPU, and then "done". It then waits on its
+    input with the GPUs still open, so that they are not initialised twice.
     """
-    if not any(map(os.path.exists, DRIVER_FILES)):
-        yield
-        return
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with child([sys.executable, "-P", "-c", _CANARY], folder="/", dying_s=0.5, **pipes) as canary:
+    pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": DEVNULL}
+    with child([sys.executable, "-P", "-c", program], folder="/", dying_s=0.5, **pipes) as canary:
         assert canary.stdout is not None
-        poller = select.poll()
-        poller.register(canary.stdout, select.POLLIN)
-        while is_answering := poller.poll(min(timeout_s() * 1000, 2**31 - 1)):
-            if not os.read(canary.stdout.fileno(), 64):
-                break
-        if not is_answering:
+        heard_at_s = time.monotonic()
+
+        def deadline() -> float:
+            return heard_at_s + timeout_s()
+
+        try:
+            for line in lines_from(canary.stdout.fileno(), canary, deadline):
+                heard_at_s = time.monotonic()
+                if line == b"done":
+                    break
+        except TimeoutError:
             _THREAD.give_up()
         yield

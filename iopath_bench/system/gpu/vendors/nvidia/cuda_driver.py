@@ -1,15 +1,18 @@
 """The CUDA driver through ctypes, for what needs no framework."""
 
 import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from iopath_bench.core.errors import MeasurementError
 from iopath_bench.system.record.pci import normal_address
 
 _LIBRARY = "libcuda.so.1"
 _ADDRESS_BYTES = 32
+_CU_DEVICE_ATTRIBUTE_INTEGRATED = 18
 
 
-class Driver:
+class CudaDriver:
     def __init__(self) -> None:
         try:
             self._library = ctypes.CDLL(_LIBRARY)
@@ -43,10 +46,20 @@ class Driver:
         self.call("cuDeviceGetPCIBusId", text, _ADDRESS_BYTES, self.device(ordinal))
         return normal_address(text.value.decode())
 
+    def shares_host_memory(self, ordinal: int) -> bool:
+        answer, question = ctypes.c_int(), _CU_DEVICE_ATTRIBUTE_INTEGRATED
+        self.call("cuDeviceGetAttribute", ctypes.byref(answer), question, self.device(ordinal))
+        return bool(answer.value)
 
-def gpu_address() -> str | None:
-    """Of the first GPU that this process sees."""
-    try:
-        return Driver().address(0)
-    except MeasurementError:  # another vendor's GPU: it trains, and NVML has nothing to say
-        return None
+    @contextmanager
+    def copier(self, ordinal: int, size_bytes: int) -> Iterator[Callable[[], None]]:
+        device, size = self.device(ordinal), ctypes.c_size_t(size_bytes)
+        context, host, on_gpu = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_uint64()
+        self.call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
+        try:
+            self.call("cuCtxSetCurrent", context)
+            self.call("cuMemHostAlloc", ctypes.byref(host), size, 0)
+            self.call("cuMemAlloc_v2", ctypes.byref(on_gpu), size)
+            yield lambda: self.call("cuMemcpyHtoD_v2", on_gpu, host, size)
+        finally:
+            self.call("cuDevicePrimaryCtxRelease_v2", device)  # which frees both buffers

@@ -4,8 +4,9 @@ import time
 
 from msgspec.structs import replace
 
-from iopath_bench.system.gpu import nvidia
-from iopath_bench.system.record.gpu import FabricFault, GpuDriver, GpuHealth, Xid
+from iopath_bench.system.gpu.interface import Card
+from iopath_bench.system.gpu.vendors.nvidia import nvml
+from iopath_bench.system.record.gpu import FabricFault, GpuDriver, GpuHealth
 from iopath_bench.system.record.timeline import Throttle, unusual
 
 # nvml.h's own numbers: the binding's names for them vary between its releases.
@@ -36,34 +37,36 @@ _ABSOLUTE_LIMITS_C = range(40, 150)
 _RECHECKS, _RECHECK_AFTER_S = 3, 0.15
 
 
-def read_gpu_driver(xids: tuple[Xid, ...] | None) -> GpuDriver:
-    refusals = nvidia.refusals()
+def driver_health() -> GpuDriver:
+    refusals: list[int] = []  # NVML's code for each card that it counts, and will not open
+    for index in range(nvml.card_count() or 0):
+        nvml.handle_at(index, errors := set[int]())
+        refusals += errors
+    error = nvml.start()
     return GpuDriver(
-        error=nvidia.start(),
-        cuda_version=nvidia.cuda_version(),
+        error=error,
+        cuda_version=None if error else nvml.cuda_version(),
         unopened_count=len(refusals),
         lost_count=sum(code in _LOST for code in refusals),
-        cards=tuple(map(_health, nvidia.cards() or ())),
-        xids=xids,
     )
 
 
-def _health(card: nvidia.Card) -> GpuHealth:
-    awaits_repair, failed_repair = _memory_repair(card)
-    has_joined, fabric_faults = _fabric(card)
-    nvlinks = _nvlink_states(card)
-    processes = card.ask("ComputeRunningProcesses")
-    action, repairs = card.field(_RECOVERY_ACTION_FIELD), card.ask("RepairStatus")
+def card_health(card: Card, device: nvml.Device) -> GpuHealth:
+    awaits_repair, failed_repair = _memory_repair(device)
+    has_joined, fabric_faults = _fabric(device)
+    nvlinks = _nvlink_states(device)
+    processes = device.ask("ComputeRunningProcesses")
+    action, repairs = device.field(_RECOVERY_ACTION_FIELD), device.ask("RepairStatus")
     health = GpuHealth(
         address=card.address,
-        name=card.ask_text("Name"),
-        uuid=card.ask_text("UUID"),
-        serial=card.ask_text("Serial"),
-        vbios=card.ask_text("VbiosVersion"),
-        has_ecc_on=_is_on(card.ask("EccMode")),
-        corrected_errors=card.ask("TotalEccErrors", _CORRECTED, _SINCE_LOADING),
-        uncorrected_errors=card.ask("TotalEccErrors", _UNCORRECTED, _SINCE_LOADING),
-        lifetime_uncorrected_errors=card.ask("TotalEccErrors", _UNCORRECTED, _LIFETIME),
+        name=device.text("Name"),
+        uuid=device.text("UUID"),
+        serial=device.text("Serial"),
+        vbios=device.text("VbiosVersion"),
+        has_ecc_on=_is_on(device.ask("EccMode")),
+        corrected_errors=device.ask("TotalEccErrors", _CORRECTED, _SINCE_LOADING),
+        uncorrected_errors=device.ask("TotalEccErrors", _UNCORRECTED, _SINCE_LOADING),
+        lifetime_uncorrected_errors=device.ask("TotalEccErrors", _UNCORRECTED, _LIFETIME),
         awaits_memory_repair=None if awaits_repair is None else bool(awaits_repair),
         failed_memory_repair=None if failed_repair is None else bool(failed_repair),
         asks_for_a_reset=None
@@ -75,38 +78,38 @@ def _health(card: nvidia.Card) -> GpuHealth:
         active_nvlinks=sum(state in _NVLINK_IS_UP for state in nvlinks) if nvlinks else None,
         throttles=_lasting_throttles(card),
         temperature_c=card.temperature_c(),
-        slowdown_temperature_c=_slowdown_temperature_c(card),
+        slowdown_temperature_c=_slowdown_temperature_c(card, device),
         power_state=card.power_state(),
-        power_limit_w=nvidia.scaled(card.ask("EnforcedPowerLimit"), 1e-3),
-        default_power_limit_w=nvidia.scaled(card.ask("PowerManagementDefaultLimit"), 1e-3),
-        has_mig_on=_is_on(card.ask("MigMode")),
+        power_limit_w=nvml.scaled(device.ask("EnforcedPowerLimit"), 1e-3),
+        default_power_limit_w=nvml.scaled(device.ask("PowerManagementDefaultLimit"), 1e-3),
+        has_mig_on=_is_on(device.ask("MigMode")),
         process_count=None if processes is None else len(processes),
-        is_free=_is_free(card, processes),
+        is_free=_is_free(device, processes),
     )
-    is_lost, is_broken = (bool(card.errors & codes) for codes in (_LOST, _BROKEN_QUERY))
+    is_lost, is_broken = (bool(device.errors & codes) for codes in (_LOST, _BROKEN_QUERY))
     return replace(health, is_lost=is_lost, has_broken_queries=is_broken)
 
 
-def _memory_repair(card: nvidia.Card) -> tuple[int | None, int | None]:
+def _memory_repair(device: nvml.Device) -> tuple[int | None, int | None]:
     """Whether one is pending, and whether one failed. Before Ampere, cards retire whole pages."""
-    if rows := card.struct("RemappedRows_v2", "c_nvmlRemappedRowsInfo_v2_t"):
+    if rows := device.struct("RemappedRows_v2", "c_nvmlRemappedRowsInfo_v2_t"):
         pending, failed = rows.bPending, rows.bfailureOccurred
-    elif counts := card.ask("RemappedRows"):
+    elif counts := device.ask("RemappedRows"):
         _, _, pending, failed = counts
     else:
-        pending, failed = card.field(_REMAP_PENDING_FIELD), card.field(_REMAP_FAILURE_FIELD)
+        pending, failed = device.field(_REMAP_PENDING_FIELD), device.field(_REMAP_FAILURE_FIELD)
     return (
-        card.ask("RetiredPagesPendingStatus") if pending is None else pending,
-        card.ask("UnrepairableMemoryFlag_v1", is_optional=True) or failed,
+        device.ask("RetiredPagesPendingStatus") if pending is None else pending,
+        device.ask("UnrepairableMemoryFlag_v1", is_optional=True) or failed,
     )
 
 
-def _fabric(card: nvidia.Card) -> tuple[bool | None, tuple[FabricFault, ...] | None]:
+def _fabric(device: nvml.Device) -> tuple[bool | None, tuple[FabricFault, ...] | None]:
     """Whether it has joined, and what is wrong. On an NVSwitch board, CUDA waits for the first."""
     fabric = (
-        card.struct("GpuFabricInfoV", "c_nvmlGpuFabricInfo_v3_t")
-        or card.struct("GpuFabricInfoV", "c_nvmlGpuFabricInfoV_t")
-        or card.struct("GpuFabricInfo", "c_nvmlGpuFabricInfo_t")
+        device.struct("GpuFabricInfoV", "c_nvmlGpuFabricInfo_v3_t")
+        or device.struct("GpuFabricInfoV", "c_nvmlGpuFabricInfoV_t")
+        or device.struct("GpuFabricInfo", "c_nvmlGpuFabricInfo_t")
     )
     if fabric is None or fabric.state not in (_FABRIC_IN_PROGRESS, _FABRIC_COMPLETED):
         return None, None
@@ -120,27 +123,27 @@ def _fabric(card: nvidia.Card) -> tuple[bool | None, tuple[FabricFault, ...] | N
     return has_joined, tuple(faults) if mask or summary else None
 
 
-def _slowdown_temperature_c(card: nvidia.Card) -> float | None:
+def _slowdown_temperature_c(card: Card, device: nvml.Device) -> float | None:
     """From Ada on, the absolute limit is being dropped for "T.Limit": the degrees still left."""
-    absolute: int | None = card.ask("TemperatureThreshold", _SLOWDOWN_THRESHOLD)
+    absolute: int | None = device.ask("TemperatureThreshold", _SLOWDOWN_THRESHOLD)
     if absolute in _ABSOLUTE_LIMITS_C:
         return absolute
-    margin: int | None = card.ask("MarginTemperature", is_optional=True)
+    margin: int | None = device.ask("MarginTemperature", is_optional=True)
     if margin is None or (now := card.temperature_c()) is None:
         return None
-    return now + margin - (card.field(_SLOWDOWN_T_LIMIT_FIELD) or 0)
+    return now + margin - (device.field(_SLOWDOWN_T_LIMIT_FIELD) or 0)
 
 
-def _is_free(card: nvidia.Card, processes: list[object] | None) -> bool | None:
+def _is_free(device: nvml.Device, processes: list[object] | None) -> bool | None:
     """A container may not be shown other containers' processes, but it sees their memory."""
-    memory = card.ask("MemoryInfo", _MEMORY_INFO_V2, is_optional=True)
-    mode = card.ask("ComputeMode", is_optional=True)
+    memory = device.ask("MemoryInfo", _MEMORY_INFO_V2, is_optional=True)
+    mode = device.ask("ComputeMode", is_optional=True)
     if processes is None or memory is None or mode is None:
         return None
     return not processes and memory.used < _MAX_IDLE_MEMORY_BYTES and mode == _SHARED_COMPUTE_MODE
 
 
-def _lasting_throttles(card: nvidia.Card) -> tuple[Throttle, ...] | None:
+def _lasting_throttles(card: Card) -> tuple[Throttle, ...] | None:
     """A change of clocks can show as a hardware slowdown for a moment."""
     lasting = card.throttles()
     for _ in range(_RECHECKS):
@@ -151,9 +154,9 @@ def _lasting_throttles(card: nvidia.Card) -> tuple[Throttle, ...] | None:
     return lasting
 
 
-def _nvlink_states(card: nvidia.Card) -> list[int]:
+def _nvlink_states(device: nvml.Device) -> list[int]:
     """A number that the card does not have gives an error, and some cards' numbers have gaps."""
-    states = (card.ask("NvLinkState", link) for link in range(_MAX_NVLINKS))
+    states = (device.ask("NvLinkState", link) for link in range(_MAX_NVLINKS))
     return [state for state in states if state is not None]
 
 
