@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.rigs.fault_cases import CASES, GPU_CASES, Case, fault_lab
-from iopath_bench.data.worker.jpegs import make_jpeg
+from iopath_bench.data.formats.images import make_jpeg
 
 PROFILE = Path(__file__).with_suffix(".toml")
 GPU_PROFILE = PROFILE.with_stem("fault_lab_gpu")

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import iopath_bench
-from iopath_bench.data.worker.jpegs import make_jpeg
+from iopath_bench.data.formats.images import make_jpeg
 
 FOLDERS = FILES_IN_EACH = 1000
 TARGET_S = 15

@@ -23,7 +23,7 @@ import torch
 
 from benchmarks.rigs import loader_contenders as contenders
 from iopath_bench.core.settings import Window
-from iopath_bench.data.worker.jpegs import make_jpeg
+from iopath_bench.data.formats.images import make_jpeg
 from iopath_bench.models.catalog import find_model
 from iopath_bench.models.frameworks import torch as framework
 from iopath_bench.system.record.timeline import Step

@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torchvision import datasets, transforms
 
-from iopath_bench.data.reference.contract import CROP_AREA, CROP_ASPECT, MEAN, STD
 from iopath_bench.loaders import ImageLoader
+from iopath_bench.loaders.imagenet import CROP_AREA, CROP_ASPECT, MEAN, STD
 from iopath_bench.loaders.images.crops import RandomCrops
 from iopath_bench.loaders.images.jpeg import plain_jpeg
 

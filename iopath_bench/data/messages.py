@@ -1,7 +1,10 @@
 """What is asked of this topic's workers, and what they answer."""
 
+from collections.abc import Sequence
+
 import msgspec
 
+from iopath_bench.data.catalog import ReadPattern
 from iopath_bench.data.record import DataKind, Dataset, FileSizes
 from iopath_bench.process.messages import Job, Message
 from iopath_bench.process.ranks import Ranks
@@ -12,16 +15,22 @@ class Files(msgspec.Struct, frozen=True):
 
     paths: list[str]
     labels: list[int]
+    format: str = ""
+    """Empty for files that are read and never decoded."""
+
+    def select(self, indices: Sequence[int]) -> "Files":
+        paths = [self.paths[index] for index in indices]
+        return Files(paths, [self.labels[index] for index in indices], self.format)
 
     def share_of(self, ranks: Ranks) -> "Files":
-        own = slice(ranks.rank % len(self.paths), None, ranks.count)
-        return Files(self.paths[own], self.labels[own])
+        return self.select(range(ranks.rank % len(self.paths), len(self.paths), ranks.count))
 
 
 class ListFiles(Job, frozen=True, kw_only=True):
     runner = "data.worker.listing:list_files"
 
     folder: str
+    """A path or a URL."""
     kind: DataKind
     seed: int
     spot_checks: bool = False
@@ -54,6 +63,8 @@ class CheckFiles(Job, frozen=True, kw_only=True):
 class FilesListed(Message, frozen=True):
     dataset: Dataset
     files: Files
+    read_pattern: ReadPattern | None = None
+    """Where the files are shards, their format's."""
 
 
 class FilesSized(Message, frozen=True):

@@ -2,9 +2,24 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from iopath_bench.core.structs import Frozen
 
 DataKind = Literal["images", "tokens", "volumes"]
+"""What a model trains on. Any number of formats may hold each kind of sample."""
+Framework = Literal["torch", "tensorflow"]
+Cache = Literal["cold", "warm"]
+
+
+def scheme_of(path: str) -> str:
+    """Of a URL. It is empty for a local path."""
+    scheme, separator, _ = path.partition("://")
+    return scheme if separator and "/" not in scheme else ""
+
+
+def is_local(path: str) -> bool:
+    return not scheme_of(path)
 
 
 class OtherFiles(Frozen, frozen=True, kw_only=True):
@@ -20,11 +35,11 @@ class OtherFiles(Frozen, frozen=True, kw_only=True):
 class LeftOut(Frozen, frozen=True, kw_only=True):
     other_files: tuple[OtherFiles, ...] = ()
     """The most bytes first. Those that are named as annotations are not among them."""
-    closed_folder_count: int = 0
-    closed_folder_fraction: float = 0
+    unreadable_folder_count: int = field(default=0, name="closed_folder_count")
+    unreadable_folder_fraction: float = field(default=0, name="closed_folder_fraction")
     """Among them and the folders in which samples were found."""
-    closed_folder_examples: tuple[str, ...] = ()
-    """Each with the reason."""
+    unreadable_folders: tuple[str, ...] = field(default=(), name="closed_folder_examples")
+    """The first few, each with the reason."""
     broken_link_count: int = 0
     """Of those that are named like samples."""
     label_file_count: int = 0
@@ -34,6 +49,8 @@ class LeftOut(Frozen, frozen=True, kw_only=True):
 class Dataset(Frozen, frozen=True, kw_only=True):
     path: str
     kind: DataKind = "images"
+    format: str | None = None
+    """`None` in the records of 0.1.0."""
     generated: bool
     file_count: int
     fully_listed: bool
@@ -61,9 +78,18 @@ class Dataset(Frozen, frozen=True, kw_only=True):
     def total_bytes(self) -> float:
         return self.file_count * self.mean_file_bytes
 
+    @property
+    def sample_count(self) -> int:
+        return round(self.total_bytes / self.sample_bytes)
 
-Framework = Literal["torch", "tensorflow"]
-Cache = Literal["cold", "warm"]
+    @property
+    def is_streamed(self) -> bool:
+        """Each worker reads files of its own, so there can be no more workers than files."""
+        return self.kind != "images" or self.fixed_sample_bytes is not None
+
+    @property
+    def file_noun(self) -> str:
+        return self.kind.removesuffix("s") + (" shard" if self.fixed_sample_bytes else "")
 
 
 class FileSizes(Frozen, frozen=True, kw_only=True):

@@ -1,7 +1,4 @@
-"""Input pipelines. `ImageLoader` is for users' own training; the rest exist to be measured.
-
-Each of those is one module, and `contract.LoaderModule` says what it provides.
-"""
+"""What users import into their own training."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +11,7 @@ __all__ = ["CorruptImageError", "ImageLoader"]
 
 
 def __getattr__(name: str) -> Any:
-    """On first use, as torch must not share a process with the tf.data pipelines here."""
+    """On first use: the tf.data loaders import this package too, and must not load torch."""
     if name != "ImageLoader":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from iopath_bench.loaders.images.loader import ImageLoader

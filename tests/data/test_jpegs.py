@@ -4,7 +4,7 @@ from statistics import fmean
 import pytest
 from PIL import Image
 
-from iopath_bench.data.worker.jpegs import make_jpeg
+from iopath_bench.data.formats.images import make_jpeg
 
 
 def test_pictures_are_varied_and_as_large_as_imagenets():

@@ -3,7 +3,7 @@ import io
 
 from PIL import Image
 
-from iopath_bench.data.worker.jpegs import make_jpeg
+from iopath_bench.data.formats.images import make_jpeg
 
 
 def write_images(folder, count):

@@ -7,7 +7,7 @@ from timm.data import ImageNetInfo
 
 from iopath_bench.core.errors import InputError, unknown_name
 from iopath_bench.core.textfile import read_text
-from iopath_bench.data.worker.listing import SUFFIXES
+from iopath_bench.data.formats.images import SUFFIXES
 
 Labelled = tuple[str, int]
 LIMIT_BYTES = 10_000_000
@@ -51,7 +51,7 @@ class Labels:
             for entry in classes
             for place, _, names in os.walk(entry.path)
             for name in names
-            if name.lower().endswith(SUFFIXES["images"]) and name[0] != "."
+            if name.lower().endswith(SUFFIXES) and name[0] != "."
         ]
         if not images:
             raise InputError(f"{folder} has no images.", "it needs a folder for each class.")

@@ -24,23 +24,16 @@ class Gap:
     message: str
     fix: str
     is_large: bool
-    """The verdict's own line must tell of it."""
+    """The headline must mention it."""
     bars_a_verdict: bool
 
     def finding(self) -> Finding:
-        return Finding(
-            id=f"data.{self.id}",
-            status="warn",
-            subject="data",
-            message=self.message,
-            fix=self.fix,
-            advisory=not self.is_large,
-        )
+        return Finding(self.id, "warn", "data", self.message, self.fix, advisory=not self.is_large)
 
 
 def gaps(dataset: Dataset) -> Iterator[Gap]:
     yield from _other_types(dataset)
-    yield from _closed_folders(dataset)
+    yield from _unreadable_folders(dataset)
     yield from _broken_links(dataset)
     yield from _unreadable_files(dataset)
 
@@ -59,7 +52,7 @@ def _other_types(dataset: Dataset) -> Iterator[Gap]:
         if files.total_bytes >= _NOTICEABLE_FRACTION * others[0].total_bytes
     ]
     yield Gap(
-        id="other-files",
+        id="data.other-files",
         message=f"most of the data is in {units.series(named)}, which iopath does not read as "
         f"{dataset.kind}; it can read only {units.count(dataset.file_count, 'file')} "
         f"({units.size(dataset.total_bytes)}).",
@@ -91,17 +84,17 @@ def _share_of_bytes(others: list[OtherFiles], dataset: Dataset) -> float:
     return other_bytes / max(1, other_bytes + dataset.total_bytes)
 
 
-def _closed_folders(dataset: Dataset) -> Iterator[Gap]:
+def _unreadable_folders(dataset: Dataset) -> Iterator[Gap]:
     left_out = dataset.left_out
-    if count := left_out.closed_folder_count:
-        examples = left_out.closed_folder_examples
+    if count := left_out.unreadable_folder_count:
+        examples = left_out.unreadable_folders
         yield Gap(
-            id="closed-folders",
+            id="data.closed-folders",
             message=f"{units.count(count, 'folder')} under {dataset.path} cannot be read"
             f"{', such as' if count > len(examples) else ':'} {', '.join(examples)}.",
-            fix="get permission to read it all, or give --data a folder that you may read whole.",
+            fix="get permission to read them, or give --data a folder that is all readable.",
             is_large=True,  # nothing tells how much they hold
-            bars_a_verdict=left_out.closed_folder_fraction >= _MAX_FRACTION,
+            bars_a_verdict=left_out.unreadable_folder_fraction >= _MAX_FRACTION,
         )
 
 
@@ -109,7 +102,7 @@ def _broken_links(dataset: Dataset) -> Iterator[Gap]:
     count = dataset.left_out.broken_link_count
     if (share := count / (count + dataset.file_count)) >= _NOTICEABLE_FRACTION:
         yield Gap(
-            id="broken-links",
+            id="data.broken-links",
             message=f"{count:,} of the {count + dataset.file_count:,} files are broken symlinks.",
             fix="fetch or mount what they point to.",
             is_large=True,
@@ -127,7 +120,7 @@ def _unreadable_files(dataset: Dataset) -> Iterator[Gap]:
             else units.count(dataset.unreadable_count, "file")
         )
         yield Gap(
-            id="unreadable",
+            id="data.unreadable",
             message=f"{amount} cannot be read or decoded, such as "
             f"{', '.join(dataset.unreadable_examples)}.",
             fix="remove or repair those files: most loaders stop at the first.",

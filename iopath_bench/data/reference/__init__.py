@@ -1,0 +1,1 @@
+"""The input pipelines that `saturate` measures. `loaders.toml` names and describes them."""

@@ -3,51 +3,47 @@
 import itertools
 import random
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import BinaryIO
 
+import numpy as np
 import torch
 from PIL import Image, ImageOps
-from torchvision.transforms import v2
 
-from iopath_bench.data.reference import torch_batches
-from iopath_bench.data.reference.contract import Batches, Request
-from iopath_bench.data.reference.torch_uint8 import augmentation
-from iopath_bench.loaders.reading import mapped_records, open_sample
+from iopath_bench.data.reference.contract import Request
+from iopath_bench.data.reference.torch_batches import Sample, decoded, streaming
+from iopath_bench.data.reference.torch_images import augmented, decode_file
+from iopath_bench.data.sources import open_file
+from iopath_bench.data.worker.reads import mapped_records
 
 _EDGE = 256
-_RECORD_BYTES = _EDGE * _EDGE * 3
 _DISTINCT_IMAGES = 32  # a record costs the same whatever it shows
 
 
-def pack(request: Request, files: Sequence[str], samples_each: int) -> None:
-    distinct = itertools.islice(torch_batches.decoded(request, _centre_square), _DISTINCT_IMAGES)
-    records = itertools.cycle(image.permute(1, 2, 0).numpy().tobytes() for image, _ in distinct)
-    for path in files:
-        with open(path, "wb") as file:
-            file.writelines(itertools.islice(records, samples_each))
+def _packer(request: Request, count: int) -> Callable[[str], object]:
+    squares = decoded(request, partial(decode_file, request, _centre_square))
+    distinct = [image.numpy().tobytes() for image, _ in itertools.islice(squares, _DISTINCT_IMAGES)]
+    records = itertools.cycle(distinct)
+    return lambda path: Path(path).write_bytes(b"".join(itertools.islice(records, count)))
 
 
-def _centre_square(path: str) -> torch.Tensor:
-    with Image.open(path) as image:
-        square: torch.Tensor = v2.functional.pil_to_tensor(
-            ImageOps.fit(image.convert("RGB"), (_EDGE, _EDGE), Image.Resampling.BILINEAR)
-        )
-    return square
+def _centre_square(file: BinaryIO) -> torch.Tensor:
+    image = Image.open(file).convert("RGB")
+    return torch.from_numpy(
+        np.array(ImageOps.fit(image, (_EDGE, _EDGE), Image.Resampling.BILINEAR))
+    )
 
 
-def _samples(request: Request, files: Sequence[str]) -> Iterator[torch_batches.Sample]:
-    augment, rng = augmentation(request.input_size), random.Random(f"{request.seed}{files[0]}")
-    for path in itertools.cycle(files):
-        with open_sample(path, cold=request.cold) as file:
-            for index, pixels in mapped_records(file, _RECORD_BYTES, rng):
+def _samples(request: Request, paths: Sequence[str]) -> Iterator[Sample]:
+    labels, rng = request.labels, random.Random(f"{request.seed}{paths[0]}")
+    for path in itertools.cycle(paths):
+        with open_file(path, cold=request.cold) as file:
+            for index, pixels in mapped_records(file, _EDGE * _EDGE * 3, rng):
                 image = torch.frombuffer(pixels, dtype=torch.uint8).view(_EDGE, _EDGE, 3)
-                yield augment(image.permute(2, 0, 1)), request.labels[index % len(request.labels)]
+                crop = augmented(image.permute(2, 0, 1), request.input_size)
+                yield crop, labels[index % len(labels)]
 
 
-def open_batches(request: Request) -> AbstractContextManager[Batches]:
-    return torch_batches.open_stream(request, partial(_samples, request))
-
-
-def batch_maker(request: Request) -> Callable[[], object]:
-    return torch_batches.batch_maker(request, _samples(request, request.paths))
+LOADER = replace(streaming(_samples), packer=_packer)

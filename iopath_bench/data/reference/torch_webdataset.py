@@ -1,53 +1,42 @@
 """Streams tar shards through the webdataset library, and decodes as the uint8 loader does."""
 
+import io
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
-from functools import partial
-from pathlib import Path
+from dataclasses import replace
 
 import webdataset
 from webdataset.tariterators import group_by_keys, tar_file_expander
 
-from iopath_bench.data.reference import torch_batches
-from iopath_bench.data.reference.contract import Batches, Request, nothing_decodes
-from iopath_bench.data.reference.torch_uint8 import augmentation, decode_bytes
-from iopath_bench.loaders.bad_files import BAD_FILE
-from iopath_bench.loaders.reading import open_sample
+from iopath_bench.data.reference.contract import Request
+from iopath_bench.data.reference.torch_batches import Sample, streaming
+from iopath_bench.data.reference.torch_images import skipping_bad, uint8_decoder
+from iopath_bench.data.sources import open_file
 
 _SHUFFLE_BUFFER = 32  # a job would use more, which only takes longer to fill
 
 
-def pack(request: Request, shards: Sequence[str], samples_each: int) -> None:
+def _packer(request: Request, count: int) -> Callable[[str], None]:
     sources = itertools.cycle(zip(request.paths, request.labels, strict=True))
-    for shard in shards:
+
+    def write(shard: str) -> None:
         with open(shard, "wb") as file, webdataset.TarWriter(file) as writer:
-            for key, (path, label) in enumerate(itertools.islice(sources, samples_each)):
-                writer.write({"__key__": str(key), "jpg": Path(path).read_bytes(), "cls": label})
+            for key, (path, label) in enumerate(itertools.islice(sources, count)):
+                writer.write({"__key__": str(key), "jpg": request.read_image(path), "cls": label})
+
+    return write
 
 
-def _samples(request: Request, shards: Sequence[str]) -> Iterator[torch_batches.Sample]:
-    augment, failures = augmentation(request.input_size), 0
-    records = group_by_keys(tar_file_expander(_opened(shards, cold=request.cold)))
-    for record in webdataset.shuffle(_SHUFFLE_BUFFER, initial=1)(records):
-        failures += 1
-        with suppress(*BAD_FILE):
-            sample, failures = (augment(decode_bytes(record["jpg"])), int(record["cls"])), 0
-        if failures == 0:
-            yield sample
-        elif failures > 100 * _SHUFFLE_BUFFER:
-            raise nothing_decodes("the shards hold no good image")
+def _samples(request: Request, shards: Sequence[str]) -> Iterator[Sample]:
+    def opened() -> Iterator[dict[str, object]]:
+        for turn, shard in enumerate(itertools.cycle(shards)):
+            with open_file(shard, cold=request.cold) as file:
+                yield {"url": str(turn), "stream": file}
+
+    shuffle = webdataset.shuffle(_SHUFFLE_BUFFER, initial=1)
+    records = shuffle(group_by_keys(tar_file_expander(opened())))
+    images = ((io.BytesIO(record["jpg"]), int(record["cls"])) for record in records)
+    return skipping_bad(images, uint8_decoder(request.input_size))
 
 
-def _opened(shards: Sequence[str], *, cold: bool) -> Iterator[dict[str, object]]:
-    for turn, shard in enumerate(itertools.cycle(shards)):
-        with open_sample(shard, cold=cold) as file:
-            yield {"url": str(turn), "stream": file}
-
-
-def open_batches(request: Request) -> AbstractContextManager[Batches]:
-    return torch_batches.open_stream(request, partial(_samples, request))
-
-
-def batch_maker(request: Request) -> Callable[[], object]:
-    return torch_batches.batch_maker(request, _samples(request, request.paths))
+LOADER = replace(streaming(_samples), packer=_packer)

@@ -2,28 +2,28 @@
 
 import errno
 import multiprocessing
-import os
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from iopath_bench.core.errors import MeasurementError
+from iopath_bench.data.formats import Synthetic, formats_of
 from iopath_bench.data.messages import GenerateFiles
-from iopath_bench.data.record import DataKind
-from iopath_bench.data.worker.synthetic import RECIPES
+from iopath_bench.data.sources import local
 from iopath_bench.process.channel import Channel
 
 
 def generate_files(job: GenerateFiles, channel: Channel) -> None:
     draft, final = Path(job.draft_folder, job.kind), Path(job.folder)
-    step = RECIPES[job.kind].files_in_a_task
+    [synthetic] = [one.synthetic for one in formats_of(job.kind).values() if one.synthetic]
+    step = synthetic.files_per_task
     chunks = [range(job.count)[at : at + step] for at in range(0, job.count, step)]
     try:
         if final.exists():  # a set that lost files; the draft folder's removal clears it
             final.rename(draft.with_name("damaged"))
         with ProcessPoolExecutor(job.processes, multiprocessing.get_context("fork")) as pool:
-            for chunk in pool.map(partial(_write_chunk, job.kind, draft), chunks):
+            for chunk in pool.map(partial(_write_chunk, synthetic, draft), chunks):
                 channel.progress(f"generating {job.kind}", f"{chunk.stop:,} of {job.count:,}")
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
@@ -35,16 +35,15 @@ def generate_files(job: GenerateFiles, channel: Channel) -> None:
         draft.rename(final)
 
 
-def _write_chunk(kind: DataKind, root: Path, indices: range) -> range:
-    paths = [root / RECIPES[kind].name(index) for index in indices]
-    for index, path in zip(indices, paths, strict=True):
+def _write_chunk(synthetic: Synthetic, root: Path, indices: range) -> range:
+    paths = []
+    for name, content in map(synthetic.file, indices):
+        paths.append(path := root / name)
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:
-            file.write(RECIPES[kind].content(index))
+            file.write(content)
             file.flush()
-            # This starts the write-back now, so that the syncs below find little left to do.
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            local.evict(file)  # this starts the write-back, so the syncs below have little to do
     for path in paths:
-        with path.open("rb") as file:
-            os.fdatasync(file.fileno())
+        local.sync(str(path))
     return indices

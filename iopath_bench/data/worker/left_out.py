@@ -1,12 +1,10 @@
 """Sizes up what a walk passed over, and tells masks from the samples that they label."""
 
-import os
 import re
-from dataclasses import replace
 from statistics import fmean
 
 from iopath_bench.data.record import LeftOut, OtherFiles
-from iopath_bench.data.worker.walking import Sample, Walk, some_statuses
+from iopath_bench.data.worker.walking import Walk, some_sizes, suffix_of
 
 _SIZING_BUDGET_S = 0.2
 _EXAMPLES = 3
@@ -22,49 +20,45 @@ _ANNOTATION_NAME = re.compile(
 _MAX_LABEL_SIZE_FRACTION = 0.5
 
 
-def is_all_labels(sample: Sample, root: str) -> bool:
-    return all(_LABEL_NAME.search(path, len(root)) for path, _ in sample.files)
+def is_named_as_a_label(path: str, root: str) -> bool:
+    return bool(_LABEL_NAME.search(path, len(root)))
 
 
-def without_label_files(sample: Sample, root: str) -> Sample:
+def without_label_files(paths: list[str], root: str) -> list[str]:
     """A mask costs far less than its image, so counted as a sample it would flatter the rate.
 
     The name alone does not tell: one class of a set of faces may be called `mask`.
     """
-    labels = {path for path, _ in sample.files if _LABEL_NAME.search(path, len(root))}
-    kept = [file for file in sample.files if file[0] not in labels]
-    if not labels or not kept:
-        return sample
-    label_bytes = _mean_bytes([path for path, _ in sample.files if path in labels])
-    if label_bytes > _MAX_LABEL_SIZE_FRACTION * _mean_bytes([path for path, _ in kept]):
-        return sample
-    return replace(
-        sample,
-        files=kept,
-        file_count=round(sample.file_count * len(kept) / len(sample.files)),
-        class_names=list(dict.fromkeys(name for _, name in kept)),
-    )
+    labels = dict.fromkeys(path for path in paths if is_named_as_a_label(path, root))
+    rest = [path for path in paths if path not in labels]
+    if labels and rest and _mean_bytes([*labels]) <= _MAX_LABEL_SIZE_FRACTION * _mean_bytes(rest):
+        return rest
+    return paths
 
 
-def left_out_by(walk: Walk, root: str, label_file_count: int) -> LeftOut:
+def left_out_by(walk: Walk, chosen_format: str, label_file_count: int) -> LeftOut:
+    other_formats = {
+        suffix_of(files.kept[0]): files
+        for name, files in walk.found.items()
+        if files.kept and name != chosen_format
+    }
     others = []
-    for suffix, files in walk.other_files.items():
-        if paths := [path for path in files.kept if not _ANNOTATION_NAME.search(path, len(root))]:
+    for suffix, files in (walk.other_files | other_formats).items():
+        if paths := [one for one in files.kept if not _ANNOTATION_NAME.search(one, len(walk.root))]:
             count = round(files.count * len(paths) / len(files.kept))
             total_bytes = count * _mean_bytes(paths)
             others.append(OtherFiles(suffix=suffix, file_count=count, total_bytes=total_bytes))
-    closed = sorted(walk.closed_folders.items())
+    folders = [f"{walk.relative(path)} ({why})" for path, why in walk.unreadable_folders.items()]
+    folder_count = len(folders) + len(walk.folders_with_files)
     return LeftOut(
         other_files=tuple(sorted(others, key=lambda files: -files.total_bytes)),
-        closed_folder_count=len(closed),
-        closed_folder_fraction=len(closed) / max(1, len(closed) + walk.folders_with_files),
-        closed_folder_examples=tuple(
-            f"{os.path.relpath(path, root)} ({reason})" for path, reason in closed[:_EXAMPLES]
-        ),
+        unreadable_folder_count=len(folders),
+        unreadable_folder_fraction=len(folders) / max(1, folder_count),
+        unreadable_folders=tuple(sorted(folders)[:_EXAMPLES]),
         broken_link_count=walk.broken_link_count,
         label_file_count=label_file_count,
     )
 
 
 def _mean_bytes(paths: list[str]) -> float:
-    return fmean([status.st_size for status in some_statuses(paths, _SIZING_BUDGET_S)] or [0])
+    return fmean(some_sizes(paths, _SIZING_BUDGET_S))

@@ -1,11 +1,11 @@
 """Says so in one line when a dataset's files go away under a trial, whatever the loader raised."""
 
-import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from iopath_bench.core.errors import InputError, MeasurementError
+from iopath_bench.data.sources import size_of
 from iopath_bench.process.channel import Channel
 from iopath_bench.process.failures import explain
 
@@ -27,14 +27,14 @@ def noticing_lost_files(paths: Sequence[str], channel: Channel) -> Iterator[None
     def keep_watch() -> None:
         """A tf.data pipeline that skips errors raises nothing, and would spin for ever."""
         while not ended.wait(_PERIOD_S):
-            if not any(map(os.path.exists, checked)):
+            if not any(map(size_of, checked)):
                 channel.send(explain(_went_away(checked[0])))
 
     threading.Thread(target=keep_watch, daemon=True).start()
     try:
         yield
     except Exception as error:
-        gone = [path for path in checked if not os.path.exists(path)]
+        gone = [path for path in checked if not size_of(path)]
         if len(gone) > len(checked) / 2:
             raise _went_away(gone[0]) from error
         raise

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from iopath_bench.data.messages import Files
+from iopath_bench.data.sources import open_file
 from iopath_bench.data.worker.lost_files import nothing_readable
 from iopath_bench.process.memfd import memfd_create
 
@@ -21,19 +22,18 @@ _SPARE_DESCRIPTORS = 512
 
 def cached(files: Files, limit_bytes: int) -> Files:
     """As many of the files as could be read into the page cache in a few seconds."""
-    kept = [index for index, _ in _read_some(files, _MAX_CACHED, limit_bytes)]
-    return Files([files.paths[i] for i in kept], [files.labels[i] for i in kept])
+    return files.select([index for index, _ in _read_some(files, _MAX_CACHED, limit_bytes)])
 
 
 @contextmanager
 def copied(files: Files, limit_bytes: int) -> Iterator[Files]:
     """Copies in anonymous memory. Some file systems cache nothing, and these never touch one."""
-    _, most_open = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_open, most_open))
-    most = min(_MAX_COPIED, max(most_open - _SPARE_DESCRIPTORS, _THREADS))
-    copies = Files([], [])
+    _, max_open = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max_open, max_open))
+    count = min(_MAX_COPIED, max(max_open - _SPARE_DESCRIPTORS, _THREADS))
+    copies = files.select([])
     with ExitStack() as stack:
-        for index, content in _read_some(files, most, limit_bytes):
+        for index, content in _read_some(files, count, limit_bytes):
             copies.paths.append(memory_file(stack))
             Path(copies.paths[-1]).write_bytes(content)
             copies.labels.append(files.labels[index])
@@ -47,10 +47,10 @@ def memory_file(stack: ExitStack) -> str:
     return f"/proc/{os.getpid()}/fd/{descriptor}"
 
 
-def _read_some(files: Files, most: int, limit_bytes: int) -> Iterator[tuple[int, bytes]]:
+def _read_some(files: Files, count: int, limit_bytes: int) -> Iterator[tuple[int, bytes]]:
     deadline, total_bytes = time.monotonic() + _BUDGET_S, 0
     with ThreadPoolExecutor(_THREADS) as pool:
-        for first in range(0, min(most, len(files.paths)), _THREADS):
+        for first in range(0, min(count, len(files.paths)), _THREADS):
             contents = pool.map(_read, files.paths[first : first + _THREADS])
             for index, content in enumerate(contents, first):
                 if content:
@@ -64,7 +64,7 @@ def _read_some(files: Files, most: int, limit_bytes: int) -> Iterator[tuple[int,
 
 def _read(path: str) -> bytes | None:
     try:
-        with open(path, "rb") as file:
+        with open_file(path) as file:
             return file.read()
     except OSError:
         return None

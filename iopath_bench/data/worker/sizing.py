@@ -1,16 +1,15 @@
-"""The sizes of a sample of a dataset's files, of any type. None of them is opened."""
+"""The sizes of files of any type, for tests of their storage."""
 
-import os
-import random
-import stat
-import statistics
-from contextlib import suppress
+import errno
+from functools import partial
+from statistics import fmean
 
-from iopath_bench.core.errors import InputError
+from iopath_bench.core.errors import InputError, MeasurementError
 from iopath_bench.data.messages import CheckFiles, FilesChecked, FilesSized, SizeFiles
 from iopath_bench.data.record import FileSizes
-from iopath_bench.data.worker.direct_reads import require_direct_reads
-from iopath_bench.data.worker.walking import Walk, some_statuses
+from iopath_bench.data.sources import size_of
+from iopath_bench.data.worker.reads import file_reader
+from iopath_bench.data.worker.walking import Walk, some_sizes
 from iopath_bench.process.channel import Channel
 
 _DOING = "sampling the dataset's file sizes"
@@ -19,37 +18,38 @@ _HINT = "give --like the dataset's folder, or one of its files."
 
 
 def size_files(job: SizeFiles, channel: Channel) -> None:
+    """None of them is opened."""
     channel.progress(_DOING)
-    root = os.path.realpath(job.path)
-    if os.path.isfile(root):
-        paths = [root]
-    else:
-        walk = Walk(root, ("",), random.Random(0), _HINT)
-        sample = walk.sample(_LISTING_BUDGET_S, lambda detail: channel.progress(_DOING, detail))
-        paths = [path for path, _ in sample.files]
-    sizes = sorted(status.st_size for status in some_statuses(paths) if status.st_size)
+    walk = Walk(job.path, {"any": ("",)}, seed=0)
+    if not any(sizes := [size_of(walk.root)]):
+        walk.run(_LISTING_BUDGET_S, partial(channel.progress, _DOING), _HINT)
+        sizes = sorted(filter(None, some_sizes(walk.found["any"].kept)))
     if not sizes:
-        raise InputError(f"{job.path} holds no files with anything in them.", _HINT)
-    channel.send(
-        FilesSized(
-            FileSizes(
-                path=root,
-                sampled_count=len(sizes),
-                mean_bytes=statistics.fmean(sizes),
-                p10_bytes=sizes[len(sizes) // 10],
-                p90_bytes=sizes[len(sizes) * 9 // 10],
-            )
-        )
+        raise InputError(f"{job.path} holds no files, or only empty ones.", _HINT)
+    found = FileSizes(
+        path=walk.root,
+        sampled_count=len(sizes),
+        mean_bytes=fmean(sizes),
+        p10_bytes=sizes[len(sizes) // 10],
+        p90_bytes=sizes[len(sizes) * 9 // 10],
     )
+    channel.send(FilesSized(found))
 
 
 def check_files(job: CheckFiles, channel: Channel) -> None:
     sizes = {}
     for path in job.paths:
         channel.progress("finding the files that the job waited for")
-        with suppress(OSError):
-            if stat.S_ISREG((status := os.stat(path)).st_mode) and status.st_size:
-                sizes[path] = status.st_size
+        if size := size_of(path):
+            sizes[path] = size
     if sizes:
-        require_direct_reads(next(iter(sizes)))
-    channel.send(FilesChecked(list(sizes), round(statistics.fmean(sizes.values() or [0]))))
+        _require_direct_reads(next(iter(sizes)))
+    channel.send(FilesChecked(list(sizes), round(fmean(sizes.values() or [0]))))
+
+
+def _require_direct_reads(path: str) -> None:
+    try:
+        list(file_reader("first-page", 1, cold=True, direct=True)(path))
+    except OSError as error:
+        why = "its file system refuses O_DIRECT" if error.errno == errno.EINVAL else error.strerror
+        raise MeasurementError(f"the job's files cannot be read past the cache: {why}.") from error

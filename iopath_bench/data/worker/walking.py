@@ -1,152 +1,130 @@
 """Walks a user's folder in random order, and samples it in bounded time and memory."""
 
-import os
 import random
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from dataclasses import dataclass, field
 
 from iopath_bench.core.errors import InputError
-
-T = TypeVar("T")
-Found = tuple[str, str]
-"""A path and its class: the folder right under the root, or ""."""
+from iopath_bench.data.sources import Entry, size_of, source_of
 
 _MAX_KEPT = 65_536
 _MAX_SIZED = 4096
-_SIZING_BUDGET_S = 1.5
 _MAX_OPEN_FOLDERS = 32
 _MAX_OTHER_TYPES, _KEPT_OF_EACH_TYPE = 32, 64
-_VOLUMES_OWN_FOLDERS = ("lost+found", "#recycle", "$RECYCLE.BIN", "System Volume Information")
+_SYSTEM_FOLDERS = ("/lost+found", "/#recycle", "/$RECYCLE.BIN", "/System Volume Information")
 _SUFFIX = re.compile(r"(\.[a-z][a-z0-9]{0,7})?\.(gz|bz2|xz|zst)$|\.\d?[a-z][a-z0-9]{0,8}$")
 
 
-class Reservoir(Generic[T]):
-    """A fair sample of a stream of unknown length."""
+@dataclass
+class Reservoir:
+    """A fair sample of a stream of paths of unknown length."""
 
-    def __init__(self, size: int, rng: random.Random) -> None:
-        self.kept: list[T] = []
-        self.count = 0
-        self._size, self._rng = size, rng
+    size: int
+    kept: list[str] = field(default_factory=list)
+    count: int = 0
 
-    def add(self, item: T) -> None:
+    def add(self, path: str, rng: random.Random) -> None:
         self.count += 1
-        if len(self.kept) < self._size:
-            self.kept.append(item)
-        elif (slot := int(self._rng.random() * self.count)) < self._size:
-            self.kept[slot] = item
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sample:
-    files: list[Found]
-    """Shuffled."""
-    file_count: int
-    class_names: list[str]
-    is_whole: bool
-    """False where the walk ran out of time."""
+        if len(self.kept) < self.size:
+            self.kept.append(path)
+        elif (slot := int(rng.random() * self.count)) < self.size:
+            self.kept[slot] = path
 
 
 class Walk:
-    def __init__(self, root: str, suffixes: tuple[str, ...], rng: random.Random, hint: str) -> None:
-        self.ignored_count = self.broken_link_count = self.folders_with_files = 0
-        self.other_files: dict[str, Reservoir[str]] = {}
+    """`wanted` has the suffixes of each group of files to look for."""
+
+    def __init__(self, location: str, wanted: Mapping[str, tuple[str, ...]], seed: int) -> None:
+        self._source, self._wanted, self._rng = source_of(location), wanted, random.Random(seed)
+        self.root = self._source.resolve(location)
+        self.found = {group: Reservoir(_MAX_KEPT) for group in wanted}
+        self.other_files: dict[str, Reservoir] = {}
         """By suffix."""
-        self.closed_folders: dict[str, str | None] = {}
+        self.folders_with_files: set[str] = set()
+        self.unreadable_folders: dict[str, str] = {}
         """With the reason for each."""
-        self._root = root
-        self._suffixes = suffixes
-        self._rng = rng
-        self._hint = hint
-        self._pending: list[Found] = [(root, "")]
-        self._visited: set[tuple[int, int]] = set()
+        self.ignored_count = self.broken_link_count = 0
+        self.is_complete = True
+        self._pending = [self.root]
+        self._visited: set[Hashable] = set()
 
-    def sample(self, budget_s: float, on_progress: Callable[[str], None]) -> Sample:
-        files = Reservoir[Found](_MAX_KEPT, self._rng)
-        classes: dict[str, None] = {}
-        is_whole, deadline = True, time.monotonic() + budget_s
-        for seen, file in enumerate(self._entries(), 1):
-            if file:
-                classes[file[1]] = None
-                files.add(file)
+    def run(self, budget_s: float, on_progress: Callable[[str], None], hint: str) -> None:
+        """It leaves each group's files shuffled. `hint` is for a root that cannot be read."""
+        deadline = time.monotonic() + budget_s
+        for seen, (folder, entry) in enumerate(self._entries(), 1):
+            self._sort(folder, entry)
             if seen % 256 == 0:
-                on_progress(f"{files.count:,} so far")
-                if files.count and time.monotonic() > deadline:
-                    is_whole = False
+                count = sum(files.count for files in self.found.values())
+                on_progress(f"{count:,} so far")
+                if count and time.monotonic() > deadline:
+                    self.is_complete = False
                     break
-        self._rng.shuffle(files.kept)
-        return Sample(
-            files=files.kept, file_count=files.count, class_names=list(classes), is_whole=is_whole
-        )
+        if reason := self.unreadable_folders.get(self.root):
+            raise InputError(f"cannot read {self.root}: {reason}.", hint)
+        for files in self.found.values():
+            self._rng.shuffle(files.kept)
 
-    def _entries(self) -> Iterator[Found | None]:
+    def relative(self, path: str) -> str:
+        return path[len(self.root) :].lstrip("/")
+
+    def _entries(self) -> Iterator[tuple[str, Entry]]:
         """Random folders take turns, so that a walk which runs out of time is a fair sample."""
-        pending, listings = self._pending, deque[Iterator[Found | None]]()
+        pending, listings = self._pending, deque[Iterator[tuple[str, Entry]]]()
         while pending or listings:
             while pending and len(listings) < _MAX_OPEN_FOLDERS:
                 pick = self._rng.randrange(len(pending))
                 pending[pick], pending[-1] = pending[-1], pending[pick]
-                listings.append(self._listing(*pending.pop()))
+                listings.append(self._listing(pending.pop()))
             listing = listings.popleft()
             with suppress(StopIteration):
                 yield next(listing)
                 listings.append(listing)
 
-    def _listing(self, folder: str, class_name: str) -> Iterator[Found | None]:
-        """`None` for each entry that is no wanted file."""
-        has_files = False
+    def _listing(self, folder: str) -> Iterator[tuple[str, Entry]]:
         try:
-            status = os.stat(folder)
-            if (status.st_dev, status.st_ino) in self._visited:  # symlinks can form a loop
-                return
-            self._visited.add((status.st_dev, status.st_ino))
-            with os.scandir(folder) as entries:
-                for entry in entries:
-                    is_wanted = self._sort(entry, class_name)
-                    self.folders_with_files += is_wanted and not has_files
-                    has_files |= is_wanted
-                    yield (entry.path, class_name) if is_wanted else None
+            if (identity := self._source.identify(folder)) not in self._visited:
+                self._visited.add(identity)
+                yield from ((folder, entry) for entry in self._source.list(folder))
         except OSError as error:
-            if folder == self._root:
-                raise InputError(f"cannot read {folder}: {error.strerror}.", self._hint) from error
-            if os.path.basename(folder) not in _VOLUMES_OWN_FOLDERS:
-                self.closed_folders[folder] = error.strerror
+            if folder == self.root or not folder.endswith(_SYSTEM_FOLDERS):
+                self.unreadable_folders[folder] = error.strerror or str(error)
 
-    def _sort(self, entry: os.DirEntry[str], class_name: str) -> bool:
-        """Whether it is a wanted file. Anything else is queued or counted."""
-        name = entry.name.lower()
-        if not name.startswith("."):
-            is_named_so = name.endswith(self._suffixes)
-            with suppress(OSError):
-                if entry.is_dir():
-                    self._pending.append((entry.path, class_name or entry.name))
-                    return False
-                if entry.is_file():
-                    if is_named_so:
-                        return True
-                    self._add_other(entry.path, name)
-            self.broken_link_count += is_named_so and entry.is_symlink()
+    def _sort(self, folder: str, entry: Entry) -> None:
+        name = entry.path.rpartition("/")[2].lower()
+        group = next((one for one, ends in self._wanted.items() if name.endswith(ends)), None)
+        match "hidden" if name.startswith(".") else entry.type:
+            case "folder":
+                self._pending.append(entry.path)
+                return
+            case "file" if group is not None:
+                self.found[group].add(entry.path, self._rng)
+                self.folders_with_files.add(folder)
+                return
+            case "file":
+                self._add_other(entry.path, suffix_of(name))
+            case "broken-link" if group is not None:
+                self.broken_link_count += 1
         self.ignored_count += 1
-        return False
 
-    def _add_other(self, path: str, name: str) -> None:
-        suffix = found[0] if (found := _SUFFIX.search(name)) else ""
+    def _add_other(self, path: str, suffix: str) -> None:
         if suffix not in self.other_files and len(self.other_files) >= _MAX_OTHER_TYPES:
             suffix = ""
-        if suffix not in self.other_files:
-            self.other_files[suffix] = Reservoir(_KEPT_OF_EACH_TYPE, self._rng)
-        self.other_files[suffix].add(path)
+        self.other_files.setdefault(suffix, Reservoir(_KEPT_OF_EACH_TYPE)).add(path, self._rng)
 
 
-def some_statuses(paths: list[str], budget_s: float = _SIZING_BUDGET_S) -> list[os.stat_result]:
-    statuses, deadline = [], time.monotonic() + budget_s
+def suffix_of(path: str) -> str:
+    return found[0] if (found := _SUFFIX.search(path.lower())) else ""
+
+
+def some_sizes(paths: Sequence[str], budget_s: float = 1.5) -> list[int]:
+    """Of the first files, for as long as the time lasts."""
+    sizes, deadline = [], time.monotonic() + budget_s
     for path in paths[:_MAX_SIZED]:
-        with suppress(OSError):
-            statuses.append(os.stat(path))
-        if statuses and time.monotonic() > deadline:
+        sizes.append(size_of(path))
+        if time.monotonic() > deadline and any(sizes):
             break
-    return statuses
+    return sizes

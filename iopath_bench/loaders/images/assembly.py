@@ -1,6 +1,6 @@
-"""Turns a parcel into a batch on its device."""
+"""Turns a batch buffer into a batch on its device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -10,12 +10,12 @@ import torch
 from torch.utils._pytree import tree_map
 
 from iopath_bench.core.errors import InputError
-from iopath_bench.data.reference.contract import MEAN, STD
 from iopath_bench.loaders.bad_files import BAD_FILE, why_unreadable
-from iopath_bench.loaders.images.batch_buffers import Parcel, Tensors
+from iopath_bench.loaders.imagenet import MEAN, STD
+from iopath_bench.loaders.images.batch_buffers import BatchBuffer, Tensors
 from iopath_bench.loaders.images.cpu import decode_crop
 from iopath_bench.loaders.images.crops import Crop
-from iopath_bench.loaders.images.waiting import wait_for_stream
+from iopath_bench.loaders.images.devices import wait_for_stream
 
 if TYPE_CHECKING:
     from iopath_bench.loaders.images.gpu import GpuDecoder
@@ -37,11 +37,11 @@ class Output:
             raise InputError(f"size must be 1 or more, not {self.size}.")
         if len(self.mean) != 3 or len(self.std) != 3 or not all(self.std):
             raise InputError("mean and std take a value for each of 3 channels, and no std is 0.")
-        if not self.own_dtype.is_floating_point and self.dtype != torch.uint8:
+        if not self.pixel_dtype.is_floating_point and self.dtype != torch.uint8:
             raise InputError(f"dtype must be a floating-point type or uint8, not {self.dtype}.")
 
     @property
-    def own_dtype(self) -> torch.dtype:
+    def pixel_dtype(self) -> torch.dtype:
         """Of the images that the loader normalises itself."""
         return self.dtype or torch.float32
 
@@ -58,7 +58,7 @@ class Output:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Assembled:
+class DeviceBatch:
     images: Tensors
     labels: Tensors
     count: int
@@ -66,17 +66,17 @@ class Assembled:
     """Why each sample that is missing from the batch could not be read, by its index."""
     is_as_transformed: bool = False
 
-    def select(self, slots: slice) -> "Assembled":
+    def select(self, slots: slice) -> "DeviceBatch":
         return replace(self._map(lambda tensor: tensor[slots]), count=len(range(self.count)[slots]))
 
-    def claimed(self) -> "Assembled":
+    def claimed(self) -> "DeviceBatch":
         """A copy that belongs to the caller's stream, so no later batch can be given its memory.
 
         `record_stream` alone would do that too, but a forked process that frees such a tensor dies.
         """
         return self._map(_claimed)
 
-    def _map(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "Assembled":
+    def _map(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "DeviceBatch":
         images, labels = tree_map(change, self.images), tree_map(change, self.labels)
         return replace(self, images=images, labels=labels)
 
@@ -100,47 +100,47 @@ class Assembler:
             # Decoding is hundreds of tiny kernels in a row. Each must not wait behind the step's.
             self._stream = torch.cuda.Stream(output.device, _HIGH_PRIORITY)  # type: ignore[no-untyped-call]
 
-    def assemble(self, parcel: Parcel) -> Assembled:
+    def assemble(self, buffer: BatchBuffer) -> DeviceBatch:
         with ExitStack() as stack:
             if self._stream:
                 stack.enter_context(torch.cuda.device(self._stream.device))
                 stack.enter_context(torch.cuda.stream(self._stream))
                 stack.callback(wait_for_stream)
-            return self._assemble(parcel)
+            return self._assemble(buffer)
 
     def close(self) -> None:
         if self._decoder:
             self._decoder.close()
             self._decoder = None
 
-    def _assemble(self, parcel: Parcel) -> Assembled:
-        output, count = self._output, len(parcel.indices)
+    def _assemble(self, buffer: BatchBuffer) -> DeviceBatch:
+        output, count = self._output, len(buffer.indices)
         refused: dict[int, str] = {}
-        if parcel.finished is not None:
-            images = tree_map(self._moved, parcel.finished)
-        elif count and len(parcel.pixel_slots) == count:
-            images = self._scaled(parcel.pixels)
+        if buffer.finished is not None:
+            images = tree_map(self._moved, buffer.finished)
+        elif count and len(buffer.pixel_slots) == count:
+            images = self._scaled(buffer.pixels)
         else:
             shape = (count, 3, output.size, output.size)
             images = torch.empty(
-                shape, dtype=output.own_dtype, device=output.device, memory_format=output.layout
+                shape, dtype=output.pixel_dtype, device=output.device, memory_format=output.layout
             )
-            if parcel.pixel_slots:
-                images[parcel.pixel_slots] = self._scaled(parcel.pixels)
-            if len(parcel.entries):
-                refused = self._add_jpegs(images, parcel)
-        labels = tree_map(lambda each: each.to(output.device, non_blocking=True), parcel.labels)
+            if buffer.pixel_slots:
+                images[buffer.pixel_slots] = self._scaled(buffer.pixels)
+            if len(buffer.entries):
+                refused = self._add_jpegs(images, buffer)
+        labels = tree_map(lambda each: each.to(output.device, non_blocking=True), buffer.labels)
         if refused:
             kept = [slot for slot in range(count) if slot not in refused]
             images = images[kept].contiguous(memory_format=output.layout)
             labels = tree_map(lambda each: each[kept], labels)
-        failures = parcel.failures | {parcel.indices[slot]: why for slot, why in refused.items()}
-        return Assembled(
+        failures = buffer.failures | {buffer.indices[slot]: why for slot, why in refused.items()}
+        return DeviceBatch(
             images=images,
             labels=labels,
             count=count - len(refused),
             failures=dict(sorted(failures.items())),
-            is_as_transformed=parcel.finished is not None,
+            is_as_transformed=buffer.finished is not None,
         )
 
     def _moved(self, images: torch.Tensor) -> torch.Tensor:
@@ -159,21 +159,42 @@ class Assembler:
         # Spread along a row, since the CPU does not vectorise a loop over three channels.
         rows = self._scaling[:, :, None, None].repeat(1, 1, 1, levels.shape[-1])
         gain, offset = rows.contiguous(memory_format=output.layout)
-        return levels.float().mul_(gain).add_(offset).to(output.own_dtype)
+        return levels.float().mul_(gain).add_(offset).to(output.pixel_dtype)
 
-    def _add_jpegs(self, images: torch.Tensor, parcel: Parcel) -> dict[int, str]:
+    def _add_jpegs(self, images: torch.Tensor, buffer: BatchBuffer) -> dict[int, str]:
         from iopath_bench.loaders.images.gpu import GpuDecoder  # only this path needs Triton
 
         self._decoder = self._decoder or GpuDecoder()
         failures = {}
-        for entry in self._decoder.fill(images, parcel.jpegs, parcel.entries, self._scaling):
+        for entry in self._decoder.fill(images, buffer.jpegs, buffer.entries, self._scaling):
             try:
-                images[int(entry["slot"])] = self._scaled(self._on_cpu(parcel, entry)[None])[0]
+                images[int(entry["slot"])] = self._scaled(self._on_cpu(buffer, entry)[None])[0]
             except BAD_FILE as error:
                 failures[int(entry["slot"])] = why_unreadable(error)
         return failures
 
-    def _on_cpu(self, parcel: Parcel, entry: np.void) -> torch.Tensor:
-        content = parcel.jpegs.numpy()[entry["start"] :][: entry["length"]].tobytes()
+    def _on_cpu(self, buffer: BatchBuffer, entry: np.void) -> torch.Tensor:
+        content = buffer.jpegs.numpy()[entry["start"] :][: entry["length"]].tobytes()
         crop = Crop.from_numbers(entry["crop"].tolist())
         return decode_crop(content, lambda _height, _width: crop, self._output.size, check=True)
+
+
+def without_empty(batches: Iterable[DeviceBatch]) -> Iterator[DeviceBatch]:
+    """Keeps up the count of batches, with no repeats, by splitting a neighbour for each empty one.
+
+    It yields fewer only where the neighbours have too few samples.
+    """
+    held, owed = None, 0  # one is held back, as the empty batch may be the last
+    for batch in batches:
+        if batch.count:
+            if held:
+                yield held
+            held = batch
+        else:
+            owed += 1
+        while held and owed and held.count > 1:
+            share = max(1, held.count // (owed + 1))
+            yield held.select(slice(share))
+            held, owed = held.select(slice(share, None)), owed - 1
+    if held:
+        yield held

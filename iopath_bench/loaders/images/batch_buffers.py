@@ -24,7 +24,7 @@ Tensors = Any
 
 
 @dataclass(kw_only=True)
-class Parcel:
+class BatchBuffer:
     """A few large pieces, as each small one would cost the training process time to receive.
 
     A slot is a place in the batch. Each is in `pixel_slots` or in `entries`, or all are `finished`.
@@ -53,9 +53,7 @@ class Parcel:
 
 
 @dataclass
-class Contents:
-    """A parcel that is being filled."""
-
+class BatchBufferBuilder:
     indices: list[int] = field(default_factory=list)
     labels: list[Any] = field(default_factory=list)
     pixels: dict[int, torch.Tensor] = field(default_factory=dict)
@@ -76,18 +74,17 @@ class Contents:
         self.indices.append(index)
         self.labels.append(label)
 
-    def packed(self) -> Parcel:
+    def build(self) -> BatchBuffer:
         if self.finished and self.pixels:
             raise InputError("the transform must return a PIL image for every sample, or for none.")
         nothing = torch.empty(0, dtype=torch.uint8)
-        return Parcel(
+        jpegs = torch.frombuffer(self.jpegs, dtype=torch.uint8) if self.jpegs else nothing
+        return BatchBuffer(
             indices=self.indices,
             labels=_collated(self.labels, "labels") if self.labels else nothing,
             pixels=_collated(list(self.pixels.values()), "images") if self.pixels else nothing,
             pixel_slots=list(self.pixels),
-            jpegs=shared_now(torch.frombuffer(self.jpegs, dtype=torch.uint8))
-            if self.jpegs
-            else nothing,
+            jpegs=shared_now(jpegs),
             entries=np.array(self.entries, JPEG_ENTRY),
             finished=_collated(self.finished, "images") if self.finished else None,
             failures=self.failures,
@@ -100,8 +97,8 @@ def _collated(samples: list[Any], what: str) -> Tensors:
     if len(shapes) > 1:
         one, other, *_ = (", ".join(str(list(shape)) for shape in each) for each in shapes)
         raise InputError(
-            f"the transformed {what} differ in shape ({one} and {other}), so they make no batch. "
-            "Add a step that gives them one, such as a crop."
+            f"the transformed {what} differ in shape ({one} and {other}), so they cannot be "
+            "batched. Add a step that fixes their shape, such as a crop."
         )
     batch = default_collate(samples)
     for leaf in tree_leaves(batch):

@@ -10,9 +10,8 @@ import torch
 from PIL import Image
 from torch.nn.functional import interpolate
 
-from iopath_bench.loaders.images import damage
 from iopath_bench.loaders.images.crops import Crop
-from iopath_bench.loaders.images.jpeg import plain_jpeg
+from iopath_bench.loaders.images.jpeg import check_for_damage, decode_checked, plain_jpeg
 
 _ROWS_FOR_CHROMA = 2  # a subsampled row is blended with the one below it
 
@@ -26,7 +25,7 @@ def decode_crop(
     """
     if header := plain_jpeg(content):
         crop = choose(header.height, header.width)
-        if check and (whole := damage.decode_checked(content)) is not None:
+        if check and (whole := decode_checked(content)) is not None:
             return _cropped(whole, crop, size)
         top = header.top_rows(content, crop.rows.start + crop.rows.length + _ROWS_FOR_CHROMA)
         with suppress(ValueError):  # PIL then has the last word on what is damaged
@@ -38,7 +37,7 @@ def decode_picture(content: bytes, *, check: bool) -> Image.Image:
     """As ImageFolder does."""
     picture = Image.open(io.BytesIO(content)).convert("RGB")
     if check:
-        damage.check(content)
+        check_for_damage(content)
     return picture
 
 

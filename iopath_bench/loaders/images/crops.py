@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from iopath_bench.core.errors import InputError
-from iopath_bench.data.reference.contract import CROP_AREA, CROP_ASPECT
+from iopath_bench.loaders.imagenet import CROP_AREA, CROP_ASPECT
 
 _ATTEMPTS = 10  # as RandomResizedCrop
 
@@ -46,11 +46,11 @@ class RandomCrops:
     flip: float = 0.5
 
     def __post_init__(self) -> None:
-        for name, (least, most) in (("scale", self.scale), ("ratio", self.ratio)):
-            if not 0 < least <= most < math.inf:
-                raise InputError(f"{name} must rise from above 0, and is {least} to {most}.")
+        for name, (low, high) in (("scale", self.scale), ("ratio", self.ratio)):
+            if not 0 < low <= high < math.inf:
+                raise InputError(f"{name} must be (min, max) with 0 < min <= max, not {low, high}.")
         if not 0 <= self.flip <= 1:
-            raise InputError(f"flip is a chance from 0 to 1, not {self.flip}.")
+            raise InputError(f"flip must be a probability from 0 to 1, not {self.flip}.")
 
     def choose(self, height: int, width: int, rng: random.Random) -> Crop:
         top, left, rows, columns = self._window(height, width, rng)

@@ -1,4 +1,4 @@
-"""From a parcel's JPEGs to their places in a batch, on the GPU."""
+"""From a batch buffer's JPEGs to their places in a batch, on the GPU."""
 
 import subprocess
 from collections.abc import Iterator
@@ -9,9 +9,9 @@ import torch
 import triton
 
 from iopath_bench.core.errors import MeasurementError
+from iopath_bench.loaders.images.devices import wait_for_stream
 from iopath_bench.loaders.images.kernel import resample
 from iopath_bench.loaders.images.nvjpeg import NvJpeg, RefusedError
-from iopath_bench.loaders.images.waiting import wait_for_stream
 
 _MAX_DECODED_BYTES = 2**28  # at a time, however large the images. A batch of ImageNet's fits.
 _PITCH_MULTIPLE = 64
@@ -61,8 +61,8 @@ class GpuDecoder:
         resample(starts, plane_bytes, pitches, group["crop"], group["slot"], batch, scaling)
 
 
-def try_out() -> bool:
-    """Whether the current GPU has a JPEG engine. It raises if it cannot decode at all."""
+def has_jpeg_engine() -> bool:
+    """Of the current GPU. It raises if that cannot decode at all."""
     try:
         triton.runtime.driver.active.get_current_device()  # this builds Triton's launcher
     except (RuntimeError, OSError, subprocess.CalledProcessError) as error:

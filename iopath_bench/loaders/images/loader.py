@@ -1,12 +1,13 @@
 """The loader that takes the place of an ImageFolder, its transforms and a DataLoader."""
 
+import ctypes
+import multiprocessing
 import os
 import random
 import warnings
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal, Self
 from weakref import WeakSet
 
@@ -14,25 +15,24 @@ import torch
 from torchvision.datasets import DatasetFolder
 
 from iopath_bench.core.errors import CorruptImageError, InputError
-from iopath_bench.data.reference.contract import CROP_AREA, CROP_ASPECT, MEAN, STD, Batch
-from iopath_bench.loaders.images import defaults, ranks
-from iopath_bench.loaders.images.assembly import Assembled, Output
+from iopath_bench.loaders.imagenet import CROP_AREA, CROP_ASPECT, MEAN, STD
+from iopath_bench.loaders.images import devices, ranks
+from iopath_bench.loaders.images.assembly import DeviceBatch, Output, without_empty
 from iopath_bench.loaders.images.crops import CentreCrops, Crops, RandomCrops
-from iopath_bench.loaders.images.epochs import Epochs
-from iopath_bench.loaders.images.order import Orders
-from iopath_bench.loaders.images.packer import Flags, Packer, shared_flags
-from iopath_bench.loaders.images.samples import Source, find_samples
-from iopath_bench.loaders.images.skipping import without_empty
-from iopath_bench.loaders.images.stream import Stream, stream_batches
-from iopath_bench.loaders.images.transforms import (
-    OverridableArguments,
+from iopath_bench.loaders.images.dataset import (
+    Source,
     Transform,
     Transforms,
+    find_samples,
     find_transforms,
 )
+from iopath_bench.loaders.images.reader import BatchReader
+from iopath_bench.loaders.images.sampling import BatchIndices, BatchSampler, Epochs
+from iopath_bench.loaders.images.stream import Stream, stream_batches
 
 _SIZE, _FLIP = 224, 0.5
 _SHORT_SIDE_TO_SIZE = 256 / 224
+_CROP_ARGUMENTS = ("size", "resize", "scale", "ratio", "flip")
 
 
 class ImageLoader:
@@ -77,75 +77,91 @@ class ImageLoader:
             else CentreCrops(size=size, short_side=resize or round(size * _SHORT_SIDE_TO_SIZE))
         )
         self._output = Output(
-            device=defaults.device_kind(device),
+            device=devices.device_kind(device),
             size=size,
             dtype=dtype,
             channels_last=channels_last,
             mean=mean,
             std=std,
         )
-        defaults.check_decoder(decode, self._output.device)
-        defaults.workers(workers, "cpu")
+        devices.check_decoder(decode, self._output.device)
+        devices.workers(workers, "cpu")
         self._decode, self._workers, self._transform = decode, workers, transform
         self._on_error, self._epochs = on_error, Epochs(seed)
         self._samples = find_samples(source)
         self.dataset = source if isinstance(source, DatasetFolder) else self._samples
         self.batch_size = batch_size
         self._place = ranks.given_place(rank, world_size)
-        self._orders = partial(
-            Orders,
+        self._sampler = BatchSampler(
             count=len(self._samples),
             batch_size=batch_size,
             shuffle=train if shuffle is None else shuffle,
             drop_last=drop_last,
+            **(self._place or ranks.ALONE)._asdict(),
         )
-        self._orders_at(self._place or ranks.ALONE)  # so that a wrong argument is refused now
-        self._transforms()
-        self._arguments = OverridableArguments(
-            size=size != _SIZE,
-            resize=resize is not None,
-            scale=tuple(scale) != CROP_AREA,
-            ratio=tuple(ratio) != CROP_ASPECT,
-            flip=flip != _FLIP,
-            mean=tuple(mean) != MEAN,
-            std=tuple(std) != STD,
-            dtype=dtype == torch.uint8,
-        )
+        self._transforms()  # so that a conflict is refused now
+        is_given = {
+            "size": size != _SIZE,
+            "resize": resize is not None,
+            "scale": tuple(scale) != CROP_AREA,
+            "ratio": tuple(ratio) != CROP_ASPECT,
+            "flip": flip != _FLIP,
+            "mean": tuple(mean) != MEAN,
+            "std": tuple(std) != STD,
+            "dtype": dtype == torch.uint8,
+        }
+        self._given = [name for name in is_given if is_given[name]]
+        """The arguments to warn of, once, if a transform leaves them with no effect."""
         self.skipped: dict[str, str] = {}
         """The files that `on_error="skip"` has left out so far, each with its reason."""
-        self._local = _ProcessState(len(self._samples))
+        self._enter_process()
+
+    def _enter_process(self) -> None:
+        """Sets up what belongs to this process, and which a copy of the loader leaves behind."""
+        self._streams = WeakSet[Stream]()
+        self._next_epoch: dict[tuple[object, ...], Stream] = {}
+        self._is_checked = multiprocessing.RawArray(ctypes.c_bool, self._sampler.count)
+        # Noted for a loop on another thread, whose current GPU is always the first.
+        self._selected_gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else 0  # type: ignore[no-untyped-call]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | dict.fromkeys(("_streams", "_next_epoch", "_is_checked"))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._enter_process()
 
     @property
     def device(self) -> torch.device:
-        return defaults.device(self._output.device, self._local.selected_gpu)
+        return devices.device(self._output.device, self._selected_gpu)
 
     @property
-    def decode(self) -> defaults.Decoder:
+    def decode(self) -> devices.Decoder:
         if self._transforms().change_images:
             return "cpu"
-        return defaults.decoder(self._decode, self.device)
+        return devices.decoder(self._decode, self.device)
 
     @property
     def workers(self) -> int:
-        return defaults.workers(self._workers, self.decode)
+        return devices.workers(self._workers, self.decode)
 
     def __len__(self) -> int:
-        return len(self._orders_at(self._place or ranks.current_place()))
+        return len(self._sampler_here())
 
     def set_epoch(self, epoch: int) -> None:
         """For the next loop. It is needed only to resume, or to repeat an epoch."""
         self._epochs.set(epoch)
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
         if len(self.dataset) != len(self._samples):
             raise InputError(
                 f"the dataset has {len(self.dataset)} samples, and the loader was built on "
                 f"{len(self._samples)}. Build a new ImageLoader after changing them."
             )
-        place = self._place or ranks.current_place()
+        sampler, count = self._sampler_here(), 0
+        place = ranks.Place(sampler.rank, sampler.world_size)
         seed, epoch = self._epochs.begin()
-        orders, count = self._orders_at(place, seed), 0
-        with closing(self._batches(orders, epoch)) as batches:
+        with closing(self._batches(replace(sampler, seed=seed), epoch)) as batches:
             for batch in without_empty(batches) if self._on_error == "skip" else batches:
                 if not self._place and ranks.place_in_group() not in (None, place):
                     raise InputError(
@@ -154,16 +170,16 @@ class ImageLoader:
                     )
                 count += 1
                 yield batch.images, batch.labels
-        if count < len(orders) and place.world_size > 1:
+        if count < len(sampler) and place.world_size > 1:
             raise InputError(
-                f"rank {place.rank} skipped too many files to fill its {len(orders)} batches, so "
+                f"rank {place.rank} skipped too many files to fill its {len(sampler)} batches, so "
                 "the others would wait for it forever. Remove the files in loader.skipped."
             )
 
     def close(self) -> None:
         """Ends the workers, which otherwise wait with the next epoch's first batches."""
-        self._local.waiting.clear()
-        for stream in list(self._local.streams):
+        self._next_epoch.clear()
+        for stream in list(self._streams):
             stream.close()
 
     def __enter__(self) -> Self:
@@ -172,8 +188,9 @@ class ImageLoader:
     def __exit__(self, *_exception: object) -> None:
         self.close()
 
-    def _orders_at(self, place: ranks.Place, seed: int = 0) -> Orders:
-        return self._orders(seed=seed, rank=place.rank, world_size=place.world_size)
+    def _sampler_here(self) -> BatchSampler:
+        rank, world_size = self._place or ranks.current_place()
+        return replace(self._sampler, rank=rank, world_size=world_size)
 
     def _transforms(self) -> Transforms:
         """Read for each loop, as a script may give its dataset another between epochs."""
@@ -185,69 +202,68 @@ class ImageLoader:
             )
         return transforms
 
-    def _batches(self, orders: Orders, epoch: int) -> Generator[Assembled, None, None]:
-        transforms, waiting = self._transforms(), self._local.waiting
-        setting = (os.getpid(), self.device, orders, bool(transforms))
-        stream = waiting.pop((*setting, epoch), None) or self._start(orders, epoch, transforms)
-        waiting.clear()
+    def _batches(self, sampler: BatchSampler, epoch: int) -> Generator[DeviceBatch, None, None]:
+        transforms = self._transforms()
+        setting = (os.getpid(), self.device, sampler, bool(transforms))
+        stream = self._next_epoch.pop((*setting, epoch), None) or self._start(sampler, epoch)
+        self._next_epoch.clear()
         is_kept = False
         try:
-            for batches_left in reversed(range(len(orders))):
-                batch = self._next_batch(stream)
-                self._report(batch, transforms)
+            for batches_left in reversed(range(len(sampler))):
+                if (batch := next(stream, None)) is None:
+                    raise InputError("the loader was closed in the middle of this epoch.")
+                for warning in self._problems_with(batch, transforms):
+                    # To the user's loop, which is a frame further up with `without_empty` between.
+                    warnings.warn(warning, stacklevel=4 if self._on_error == "skip" else 3)
                 if not batches_left:  # before the yield: a trainer that counts never comes back
                     self._epochs.finish()
                     # Workers that stayed would miss a change to the user's transforms.
                     if is_kept := not transforms:
-                        waiting[*setting, epoch + 1] = stream
+                        self._next_epoch[*setting, epoch + 1] = stream
                 yield batch
         finally:
             if not is_kept:
                 stream.close()
 
-    def _start(self, orders: Orders, epoch: int, transforms: Transforms) -> Stream:
-        packer = Packer(
-            self._samples,
-            self._crops,
-            seed=orders.seed,
-            leaves_jpegs=self.decode == "gpu",
-            transforms=transforms,
-            is_checked=self._local.is_checked,
-        )
-        output = replace(self._output, device=self.device)
-        seed = random.Random(f"workers {orders.seed} {epoch} {orders.rank}").getrandbits(32)
-        stream = stream_batches(packer, orders.from_epoch(epoch), output, self.workers, seed)
-        self._local.streams.add(stream)
+    def _start(self, sampler: BatchSampler, epoch: int) -> Stream:
+        reader, indices, output = stages_of(self, self.decode, sampler, epoch)
+        seed = random.Random(f"workers {sampler.seed} {epoch} {sampler.rank}").getrandbits(32)
+        self._streams.add(stream := stream_batches(reader, indices, output, self.workers, seed))
         return stream
 
-    def _next_batch(self, stream: Stream) -> Assembled:
-        """`watch` times this call."""
-        if (batch := next(stream, None)) is None:
-            raise InputError("the loader was closed in the middle of this epoch.")
-        return batch
-
-    def _report(self, batch: Assembled, transforms: Transforms) -> None:
-        users_loop = 5 if self._on_error == "skip" else 4  # as `without_empty` is then between
+    def _problems_with(self, batch: DeviceBatch, transforms: Transforms) -> Iterator[str]:
+        """Each is told once. With `on_error="raise"`, a bad file raises instead."""
         for index, reason in batch.failures.items():
             path = self._samples.path(index)
             if self._on_error == "raise":
                 raise CorruptImageError(path, reason)
             if path not in self.skipped:
                 self.skipped[path] = reason
-                warnings.warn(f"skipped {path}: {reason}", stacklevel=users_loop)
-        if warning := self._arguments.warning(batch.is_as_transformed, transforms.has_crop):
-            warnings.warn(warning, stacklevel=users_loop)
+                yield f"skipped {path}: {reason}"
+        if batch.is_as_transformed:
+            unused, why = self._given, "returns tensors, which ImageLoader leaves as they are"
+        else:
+            unused = [n for n in self._given if transforms.has_crop and n in _CROP_ARGUMENTS]
+            why = "has a crop, so ImageLoader only normalises"
+        if unused:
+            self._given = [name for name in self._given if name not in unused]
+            yield f"the transform {why}: {', '.join(unused)} had no effect."
 
 
-class _ProcessState:
-    """What a loader holds of the process that it is in. A copy of it starts anew."""
-
-    def __init__(self, sample_count: int) -> None:
-        self.waiting: dict[tuple[object, ...], Stream] = {}
-        self.streams = WeakSet[Stream]()
-        self.is_checked: Flags = shared_flags(sample_count)
-        # Noted for a loop on another thread, whose current GPU is always the first.
-        self.selected_gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else 0  # type: ignore[no-untyped-call]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _ProcessState, (len(self.is_checked),)
+def stages_of(
+    loader: ImageLoader,
+    decoder: devices.Decoder,
+    sampler: BatchSampler | None = None,
+    epoch: int = 0,
+) -> tuple[BatchReader, Iterator[BatchIndices], Output]:
+    """What a loop over the loader joins up. `saturate` also times them apart, to predict it."""
+    sampler = loader._sampler if sampler is None else sampler
+    reader = BatchReader(
+        samples=loader._samples,
+        crops=loader._crops,
+        transforms=loader._transforms(),
+        seed=sampler.seed,
+        decodes_on_gpu=decoder == "gpu",
+        is_checked=loader._is_checked,
+    )
+    return reader, sampler.from_epoch(epoch), replace(loader._output, device=loader.device)

@@ -79,5 +79,6 @@ def _load_library() -> ctypes.CDLL:
         except OSError:
             continue
     raise MeasurementError(
-        "nvJPEG is not here.", "install a CUDA build of torchvision, or the CUDA toolkit."
+        "cannot find the nvJPEG library.",
+        "install a CUDA build of torchvision, or the CUDA toolkit.",
     )

@@ -57,14 +57,14 @@ def _place_from_launcher() -> Place:
         if rank is None or size is None:
             if rank or (size or 1) > 1:
                 half = rank_name if size is None else size_name
-                raise _in_doubt(f"of {rank_name} and {size_name}, only {half} is set")
+                raise _unknown_rank(f"of {rank_name} and {size_name}, only {half} is set")
         elif size > 1 and rank_name == "SLURM_PROCID" and "SLURM_PTY_PORT" in os.environ:
-            raise _in_doubt(f"srun --pty started {size} tasks, and only one may be running this")
+            raise _unknown_rank(f"srun --pty started {size} tasks, and only one may run this")
         elif size > 1 or rank_name != "SLURM_PROCID":  # a lone task may have started the ranks
             return Place(rank, size)
     for name in _RANKS_WITH_NO_SIZE:
         if _number(name):
-            raise _in_doubt(f"{name} is set, but not the number of ranks")
+            raise _unknown_rank(f"{name} is set, but not the number of ranks")
     return ALONE
 
 
@@ -80,9 +80,9 @@ def _number(name: str) -> int | None:
     return int(text) if text.isdecimal() else None
 
 
-def _in_doubt(reason: str) -> InputError:
+def _unknown_rank(reason: str) -> InputError:
     return InputError(
-        f"cannot tell which share of the data is this process's: {reason}. "
+        f"cannot tell this process's rank: {reason}. "
         "Give ImageLoader rank and world_size (0 and 1 for all the data), "
         "or call torch.distributed.init_process_group first."
     )

@@ -12,24 +12,24 @@ from weakref import WeakSet
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from iopath_bench.loaders.images.assembly import Assembled, Assembler, Output
-from iopath_bench.loaders.images.batch_buffers import Parcel
-from iopath_bench.loaders.images.order import Order
-from iopath_bench.loaders.images.packer import Packer
+from iopath_bench.loaders.images.assembly import Assembler, DeviceBatch, Output
+from iopath_bench.loaders.images.batch_buffers import BatchBuffer
+from iopath_bench.loaders.images.reader import BatchReader
+from iopath_bench.loaders.images.sampling import BatchIndices
 
-PARCELS_AHEAD_EACH = 2
+PREFETCH_FACTOR = 2
 BATCHES_AHEAD = 2
 
-Stream = Generator[Assembled, None, None]
+Stream = Generator[DeviceBatch, None, None]
 
 _OPEN = WeakSet[Stream]()
 
 
 def stream_batches(
-    packer: Packer, endless_orders: Iterable[Order], output: Output, workers: int, seed: int = 0
+    reader: BatchReader, sampler: Iterable[BatchIndices], output: Output, workers: int, seed: int
 ) -> Stream:
-    """Closing it ends the workers and the thread. `seed` is behind `get_worker_info().seed`."""
-    _OPEN.add(stream := _stream(packer, endless_orders, output, workers, seed))
+    """`sampler` is endless. Closing the stream ends the workers and the thread."""
+    _OPEN.add(stream := _stream(reader, sampler, output, workers, seed))
     return stream
 
 
@@ -42,23 +42,23 @@ def _close_all() -> None:
 
 
 def _stream(
-    packer: Packer, orders: Iterable[Order], output: Output, workers: int, seed: int
+    reader: BatchReader, sampler: Iterable[BatchIndices], output: Output, workers: int, seed: int
 ) -> Stream:
     """The caller's thread waits for the workers, so Ctrl-C works, and ours waits for no disk."""
     owner = os.getpid()
     with ExitStack() as stack:
-        parcels = start_workers(packer, orders, output.device, workers, seed)
-        stack.callback(end_workers, parcels)
-        stack.callback(setattr, packer.is_closing, "value", True)
+        buffers = start_workers(reader, sampler, output.device, workers, seed)
+        stack.callback(end_workers, buffers)
+        stack.callback(setattr, reader.is_closing, "value", True)
         assembler = stack.enter_context(closing(Assembler(output)))
         thread = ThreadPoolExecutor(1, "iopath-loader")
         stack.callback(thread.shutdown, cancel_futures=True)
-        ahead: deque[Future[Assembled]] = deque()
+        ahead: deque[Future[DeviceBatch]] = deque()
         try:
-            for parcel in parcels:
+            for buffer in buffers:
                 # Claimed first: once the thread is at work, each call here waits for the GIL.
                 batch = ahead.popleft().result().claimed() if len(ahead) == BATCHES_AHEAD else None
-                ahead.append(thread.submit(assembler.assemble, parcel))
+                ahead.append(thread.submit(assembler.assemble, buffer))
                 if batch:
                     yield batch
         except (ConnectionError, EOFError) as error:  # the DataLoader may not see it as dead yet
@@ -69,20 +69,21 @@ def _stream(
 
 
 def start_workers(
-    packer: Dataset[Parcel],
-    orders: Iterable[Order],
+    reader: Dataset[BatchBuffer],
+    sampler: Iterable[BatchIndices],
     device: torch.device,
     workers: int,
     seed: int = 0,
-) -> Iterator[Parcel]:
+) -> Iterator[BatchBuffer]:
+    """`seed` is behind `get_worker_info().seed`."""
     is_cuda = device.type == "cuda"
     loader = DataLoader(
-        packer,
+        reader,
         batch_size=None,
-        sampler=orders,
+        sampler=sampler,
         num_workers=workers,
-        pin_memory=is_cuda,  # which also has a thread receive the parcels, and not the caller
-        prefetch_factor=PARCELS_AHEAD_EACH if workers else None,
+        pin_memory=is_cuda,  # which also has a thread receive the buffers, and not the caller
+        prefetch_factor=PREFETCH_FACTOR if workers else None,
         worker_init_fn=_leave_inherited_objects_alone,
         generator=torch.Generator().manual_seed(seed),  # or it would draw from the training's
     )
@@ -92,9 +93,9 @@ def start_workers(
         return iter(loader)
 
 
-def end_workers(parcels: Iterator[Parcel]) -> None:
+def end_workers(buffers: Iterator[BatchBuffer]) -> None:
     """Dropping the iterator is the public way, but an exception's traceback would hold on to it."""
-    getattr(parcels, "_shutdown_workers", lambda: None)()
+    getattr(buffers, "_shutdown_workers", lambda: None)()
 
 
 def _leave_inherited_objects_alone(_worker: int) -> None:

@@ -1,6 +1,7 @@
 import torch
 
-from iopath_bench.data.reference.contract import MEAN, STD, Batch
+from iopath_bench.data.reference.contract import Batch
+from iopath_bench.loaders.imagenet import MEAN, STD
 from iopath_bench.models.catalog import Model
 from iopath_bench.models.device import DTYPES, Device
 from iopath_bench.models.tasks import build_task

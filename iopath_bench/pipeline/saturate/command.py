@@ -2,6 +2,7 @@ from pathlib import Path
 
 from iopath_bench.core.profiles import ProfileSource, load_profile
 from iopath_bench.core.record import Record
+from iopath_bench.data.record import is_local
 from iopath_bench.pcie.data_path import path_links
 from iopath_bench.pipeline.saturate.experiment import Experiment
 from iopath_bench.pipeline.saturate.plan import make_plan
@@ -51,7 +52,8 @@ def saturate(
     with recording("saturate", settings.saturate, listener) as run:
         assert run.record.machine is not None
         plan = make_plan(settings, run.record.machine)
-        folder = plan.settings.data or plan.scratch
+        data = plan.settings.data
+        folder = data if data and is_local(data) else plan.scratch
         with (
             taking_turn(run, all_cores=True, gpus=plan.consumer == "gpu", folder=folder),
             path_links(run, settings.links) as links,

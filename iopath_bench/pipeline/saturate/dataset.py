@@ -29,7 +29,7 @@ _MAX_GENERATING_PROCESSES = 16
 
 def find_files(plan: Plan, run_job: RunJob) -> FilesListed:
     if plan.settings.data is not None:
-        return _list(os.path.expanduser(plan.settings.data), plan, run_job)
+        return _list(plan.settings.data, plan, run_job)
     count = getattr(plan.settings, f"generated_{plan.model.data}")
     folder = str(Path(plan.scratch, f"iopath-{plan.model.data}-v{_RECIPE}-{count}"))
     listed = None

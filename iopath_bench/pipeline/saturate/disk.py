@@ -4,7 +4,8 @@ import os
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
-from iopath_bench.core.errors import IopathError, MeasurementError
+from iopath_bench.core.errors import InputError, IopathError, MeasurementError
+from iopath_bench.data.record import is_local
 from iopath_bench.pipeline.saturate.plan import Plan
 from iopath_bench.process.scratch import Scratch, scratch_folder
 from iopath_bench.storage.jobs import open_bench, run_jobs
@@ -17,6 +18,10 @@ _SCRATCH_HINT = "give --scratch a folder on that file system, outside the datase
 
 def examine_disk(run: Run, plan: Plan, data_path: str, stack: ExitStack) -> str | None:
     """Returns a folder beside the data, if there can be one. It lasts as long as `stack`."""
+    if not is_local(data_path):
+        if plan.loader.is_packed:
+            raise InputError(f"--loader {plan.settings.loader} needs --data on a file system.")
+        return None
     run.record.volume = read_volume(data_path)
     if plan.cluster.node_count > 1 and not plan.loader.is_packed:
         return None  # the nodes must run the same trials, and their fio tests would not line up

@@ -1,5 +1,6 @@
 """Runs the trials in order, and keeps the record judged as their results arrive."""
 
+import dataclasses
 from contextlib import ExitStack, suppress
 
 import msgspec
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 
 from iopath_bench.core.errors import IopathError
 from iopath_bench.core.findings import Finding
+from iopath_bench.data.catalog import loaders_reading
 from iopath_bench.pcie.data_path import PathLinks
 from iopath_bench.pipeline.judge.feed.bottleneck import storage_is_capped, storage_may_limit
 from iopath_bench.pipeline.judge.feed.calibration import Calibration
@@ -57,6 +59,8 @@ class Experiment:
         record, plan = self._run.record, self._plan
         with self._sampler, ExitStack() as stack:
             listed = find_files(plan, self._prepare)
+            loaders = loaders_reading(listed.read_pattern, plan.loaders, plan.settings.loader)
+            plan = self._plan = dataclasses.replace(plan, loaders=loaders)
             record.feed = plan.blank_feed(listed.dataset)
             require_coverage(listed.dataset)
             folder = examine_disk(self._run, plan, listed.dataset.path, stack)

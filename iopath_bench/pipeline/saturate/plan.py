@@ -10,7 +10,7 @@ from iopath_bench.core import units
 from iopath_bench.core.errors import InputError, unknown_name
 from iopath_bench.core.profile_schema import Profile
 from iopath_bench.data.catalog import Loader, loader_name, loaders_for
-from iopath_bench.data.record import Cache, Dataset
+from iopath_bench.data.record import Cache, Dataset, is_local
 from iopath_bench.models.catalog import Demand, Model, all_models, find_model
 from iopath_bench.models.record import Consumer
 from iopath_bench.pipeline.record.feed import Feed
@@ -91,7 +91,8 @@ class Plan:
         fits = dataset.fully_listed and growth * dataset.total_bytes <= self.cacheable_bytes
         # Each node has a cache of its own, and all must run the same trials.
         is_alone = self.cluster.node_count == 1
-        return "warm" if fits and is_alone and not dataset.generated else "cold"
+        can_stay = is_local(dataset.path) and not dataset.generated
+        return "warm" if fits and is_alone and can_stay else "cold"
 
     def blank_feed(self, dataset: Dataset) -> Feed:
         if self.model.samples_per_file > 1:

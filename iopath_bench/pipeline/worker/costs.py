@@ -1,7 +1,6 @@
 """What one sample costs each loader in CPU time. Predictions rest on the ratios of these."""
 
 import multiprocessing
-import os
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -9,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from statistics import fmean
 
 from iopath_bench.data.messages import Files
+from iopath_bench.data.sources import size_of
 from iopath_bench.process.failures import explain
 from iopath_bench.process.malloc import keep_freed_memory
 from iopath_bench.process.messages import Failed
@@ -28,7 +28,7 @@ def in_typical_batches(files: Files, batch_size: int) -> Files:
 
     Only a few batches are timed, and 16 photographs picked by chance are 15% off on average.
     """
-    sizes = list(map(os.path.getsize, files.paths))
+    sizes = list(map(size_of, files.paths))
     by_size = sorted(range(len(sizes)), key=sizes.__getitem__)
     count = min(batch_size, len(sizes))
     bands = [by_size[len(sizes) * n // count : len(sizes) * (n + 1) // count] for n in range(count)]
@@ -36,7 +36,7 @@ def in_typical_batches(files: Files, batch_size: int) -> Files:
         mean = fmean(sizes[index] for index in band)
         band.sort(key=lambda index, mean=mean: abs(sizes[index] - mean))  # type: ignore[misc]
     order = [index for batch in zip(*bands, strict=False) for index in batch]
-    return Files([files.paths[index] for index in order], [files.labels[index] for index in order])
+    return files.select(order)
 
 
 def sample_costs(

@@ -58,7 +58,8 @@ class FeedTrials:
     def time_decoding(self, setup: Setup) -> list[Batch]:
         """Also returns the last batches made, for the trials that replay them."""
         latest: deque[Batch] = deque(maxlen=_REPLAYED_BATCHES)
-        with self._supply.batches(replace(setup, source="memory")) as (batches, _):
+        in_memory = replace(setup, source="memory")
+        with self._supply.batches(in_memory, stays_on_host=True) as (batches, _):
             # With nothing to wait for but the loader, no queue can form, so none is drained.
             schedule = self._schedule(self._timing.decode, batches.round_batches)
             self._time("decode", batches.iterator, latest.append, schedule)

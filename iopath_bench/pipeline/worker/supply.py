@@ -4,19 +4,16 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import cast
 
-from iopath_bench.core.errors import MeasurementError
 from iopath_bench.data.catalog import loaders_for
 from iopath_bench.data.messages import Files
-from iopath_bench.data.reference.contract import Batches, GpuLoaderModule, LoaderModule, Request
+from iopath_bench.data.reference.contract import Batches, ReferenceLoader, Request, load_loader
 from iopath_bench.data.worker import packing, preloading
 from iopath_bench.models.catalog import Model
 from iopath_bench.pipeline.messages import Conditions, LoaderFailed, Setup, Training
 from iopath_bench.pipeline.worker.costs import Maker, in_typical_batches, sample_costs
 from iopath_bench.process.channel import Channel
 from iopath_bench.process.failures import explain
-from iopath_bench.process.importing import import_heavy
 from iopath_bench.process.messages import Failed
 
 # By whether the framework forks. Small batches make short turns, but one that runs on threads
@@ -38,7 +35,9 @@ class Supply:
         self._loaders = loaders_for(model.data, training.framework)
 
     @contextmanager
-    def batches(self, setup: Setup) -> Iterator[tuple[Batches, Files | None]]:
+    def batches(
+        self, setup: Setup, *, stays_on_host: bool = False
+    ) -> Iterator[tuple[Batches, Files | None]]:
         """Also gives the dataset's files that the loader reads, unless it reads copies."""
         entry, module = self._loaders[setup.loader], self._module(setup.loader)
         reads_copies = setup.source == "memory" or entry.is_packed or entry.keeps_files_in_memory
@@ -55,7 +54,7 @@ class Supply:
                 request = stack.enter_context(
                     packing.packed(module, request, folder, self._channel)
                 )
-            request = replace(request, cold=setup.source == "cold")
+            request = replace(request, cold=setup.source == "cold", stays_on_host=stays_on_host)
             yield stack.enter_context(module.open_batches(request)), None if reads_copies else files
 
     def costs(
@@ -100,7 +99,7 @@ class Supply:
 
     @contextmanager
     def gpu_decoder(self, loader: str) -> Iterator[Callable[[], object]]:
-        module = cast(GpuLoaderModule, self._module(loader))
+        module = self._module(loader)
         with self._copies() as copies, module.open_decoder(self._request(copies, 0)) as decode:
             yield decode
 
@@ -113,8 +112,7 @@ class Supply:
     def _request(self, files: Files, workers: int) -> Request:
         training = self._training
         return Request(
-            paths=files.paths,
-            labels=[label % self._model.class_count for label in files.labels],
+            files=files,
             cold=False,
             batch_size=training.batch_size,
             workers=workers,
@@ -124,15 +122,5 @@ class Supply:
             for_gpu=training.consumer == "gpu",
         )
 
-    def _module(self, name: str) -> LoaderModule:
-        try:
-            module = import_heavy(f"iopath_bench.data.reference.{self._loaders[name].module}")
-        except ImportError as error:
-            needs = " ".join(self._loaders[name].needs)
-            raise MeasurementError(
-                f"the {name} loader does not load: {error}.",
-                f"reinstall what it needs: pip install --force-reinstall {needs}"
-                if needs
-                else None,
-            ) from error
-        return cast(LoaderModule, module)
+    def _module(self, name: str) -> ReferenceLoader:
+        return load_loader(name, self._loaders[name])

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torchvision.transforms.functional import pil_to_tensor
 
-from iopath_bench.data.worker.jpegs import make_jpeg
+from iopath_bench.data.formats.images import make_jpeg
 from iopath_bench.loaders.images.cpu import decode_crop
 from iopath_bench.loaders.images.crops import Crop, Span
 

@@ -5,16 +5,16 @@ import random
 
 import pytest
 import torch
+from iopath_bench.loaders.images.packer import Packer
 from PIL import Image
 from scipy.stats import ks_2samp
 from torchvision import transforms
 from torchvision.transforms import functional
 
+from iopath_bench.data.formats.images import make_jpeg
 from iopath_bench.data.reference.contract import MEAN, STD
-from iopath_bench.data.worker.jpegs import make_jpeg
 from iopath_bench.loaders import ImageLoader
 from iopath_bench.loaders.images.crops import RandomCrops
-from iopath_bench.loaders.images.packer import Packer
 
 SIZE = 64
 SUBSAMPLED = {"420.jpg", "422.jpg", "restarts.jpg"}

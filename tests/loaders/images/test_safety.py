@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 from benchmarks.rigs.running import wait_until
 from iopath_bench import InputError
-from iopath_bench.data.worker.jpegs import make_jpeg
+from iopath_bench.data.formats.images import make_jpeg
 from iopath_bench.loaders import CorruptImageError, ImageLoader
 from iopath_bench.loaders.images.jpeg import plain_jpeg
 

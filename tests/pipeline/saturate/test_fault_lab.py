@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.rigs.fault_cases import BANDWIDTH, IOPS, LATENCY, Case, fault_lab
 from benchmarks.rigs.running import QUICK
-from iopath_bench.data.worker.jpegs import make_jpeg
+from iopath_bench.data.formats.images import make_jpeg
 
 pytestmark = pytest.mark.root
 # Far below any machine's real supply, so that a slow host does not change the answers.

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from iopath_bench.core.settings import Window
+from iopath_bench.data.messages import Files
 from iopath_bench.data.reference.contract import Request
 from iopath_bench.data.reference.torch_batches import open_dataloader
 from iopath_bench.models.consumer import PacedConsumer
@@ -39,8 +40,7 @@ def test_starvation_is_the_computed_one(workers, demand, starved):
     stopwatch, consumer = Stopwatch(inbox, time.monotonic()), PacedConsumer(BATCH_SIZE / demand)
     stopwatch.time_loop("ceiling", itertools.repeat(None), consumer.step, BATCH_SIZE, schedule())
     request = Request(
-        paths=["unused"] * 600,
-        labels=[0] * 600,
+        files=Files(["unused"] * 600, [0] * 600),
         cold=False,
         batch_size=BATCH_SIZE,
         workers=workers,

@@ -1,11 +1,16 @@
-"""Synthetic JPEGs that are as large as ImageNet's, and as costly to decode."""
+"""One image in each file. The synthetic ones match ImageNet's in size and in cost to decode."""
 
 import io
 from functools import cache
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image
 
+from iopath_bench.data.formats import Format, Layout, Synthetic
+
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
+_CLASS_COUNT = 64
 _TEXTURE_SIDE = 1024
 # Width, height and share. Most of ImageNet is 500 pixels on its long side.
 _SHAPES = (
@@ -22,6 +27,13 @@ _SHAPES = (
 # A photograph's amplitude falls about as 1/frequency. Flat colour would decode too fast, and
 # white noise too slowly.
 _SPECTRUM_SLOPES = (1.15, 1.3, 1.45)
+
+
+def _describe(file: BinaryIO) -> Layout:
+    with Image.open(file) as image:
+        image.draft("RGB", (1, 1))  # a JPEG is still read to its end, at a fraction of the cost
+        image.load()
+    return Layout(sample_count=1)
 
 
 @cache
@@ -53,3 +65,16 @@ def make_jpeg(index: int) -> bytes:
         subsampling="4:4:4" if rng.random() < 0.85 else "4:2:0",
     )
     return content.getvalue()
+
+
+def _synthetic_file(index: int) -> tuple[str, bytes]:
+    return f"class{index % _CLASS_COUNT:02}/{index:06}.jpg", make_jpeg(index)
+
+
+FORMAT = Format(
+    suffixes=SUFFIXES,
+    describe=_describe,
+    # The file itself, so that the requests which reach storage are the decoder's own.
+    readers={"images": lambda file, _size: iter([file])},
+    synthetic=Synthetic(_synthetic_file, files_per_task=64),
+)

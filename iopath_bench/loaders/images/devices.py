@@ -1,4 +1,4 @@
-"""Settles what an ImageLoader's arguments leave open."""
+"""Settles the device, the decoder and the workers, where the arguments leave them open."""
 
 import os
 from functools import cache
@@ -58,15 +58,22 @@ def workers(given: int | None, chosen: Decoder) -> int:
         cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE") or 1)
         return max(1, min(cores, _MAX_WORKERS[chosen]))
     if given < 0:
-        raise InputError(f"workers cannot be negative, and this is {given}.")
+        raise InputError(f"workers must be 0 or more, not {given}.")
     return given
 
 
 @cache
 def _has_engine(target: torch.device) -> bool:
     try:
-        from iopath_bench.loaders.images.gpu import try_out
+        from iopath_bench.loaders.images.gpu import has_jpeg_engine
     except ImportError as error:
         raise MeasurementError(f"decoding on the GPU needs Triton: {error}.") from error
     with torch.cuda.device(target):
-        return try_out()
+        return has_jpeg_engine()
+
+
+def wait_for_stream() -> None:
+    """Asleep: a stream's own `synchronize` spins, and would take a core from the workers."""
+    done = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
+    done.record()
+    done.synchronize()
