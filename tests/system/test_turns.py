@@ -21,7 +21,7 @@ from tests.support.storage import profile_with
 
 HOLD = """
 import sys
-from tests.commands.test_turns import turn
+from tests.system.test_turns import turn
 with turn(**{load}):
     print("holding", flush=True)
     sys.stdin.read()

@@ -28,7 +28,7 @@ def judge(record: Record, settings: AuditSettings, found: list[Finding]) -> Judg
 
 
 def _is_noisy_but_fit(feed: FeedVerdict, record: Record) -> bool:
-    """Whether it is fed is in doubt, but no starved fraction in its interval would fail the node."""
+    """It may or may not be fed, but no starved fraction in its interval would fail the node."""
     limits, interval = record.settings["saturate"], feed.starved_interval
     warn, fail = limits["warn_starved_fraction"], limits["fail_starved_fraction"]
     is_cached = isinstance(feed, Feed) and feed.cold_reads == "from-cache"
