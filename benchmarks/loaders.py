@@ -1,11 +1,8 @@
 """Times ImageLoader against the stock DataLoader, and DALI and SPDL where they are installed.
 
 With a GPU each feeds ResNet-50's training step; with none, each runs alone. The cache is warm.
-It prints a Markdown table, and exits 1 if a target is missed.
-Usage, from the checkout: python -m scripts.compare_loaders [--data DIR] [--seconds S] [--turns N]
 """
 
-import argparse
 import itertools
 import os
 import statistics
@@ -130,18 +127,8 @@ def write_images(folder: Path) -> Path:
     return folder
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="an ImageFolder of JPEGs; else some are made")
-    parser.add_argument("--seconds", type=float, default=20, help="the least for each loader")
-    parser.add_argument("--turns", type=int, default=1, help="more, where the CPU's speed drifts")
-    options = parser.parse_args()
+def main(data: Path | None = None, seconds: float = 20, turns: int = 1) -> bool:
+    """`data` is an ImageFolder of JPEGs. Take more turns where the CPU's speed drifts."""
     torch.set_num_threads(1)  # or idle threads of this process spin on the loaders' cores
     with tempfile.TemporaryDirectory() as folder:
-        sys.exit(
-            not compare(options.data or write_images(Path(folder)), options.seconds, options.turns)
-        )
-
-
-if __name__ == "__main__":
-    main()
+        return compare(data or write_images(Path(folder)), seconds, turns)

@@ -8,22 +8,23 @@ import numpy as np
 from PIL import Image
 
 from iopath_bench.data.catalog import loaders_for
-from iopath_bench.data.reference.contract import MEAN, STD
+from iopath_bench.loaders.imagenet import MEAN, STD
 
 COLOURS = [(200, 30, 30), (30, 200, 30), (30, 30, 200)]
 FIRST_BATCHES = """
-import dataclasses, importlib, json, sys
+import dataclasses, json, sys
 from iopath_bench.data.catalog import loaders_for
-from iopath_bench.loaders.contract import Request
+from iopath_bench.data.messages import Files
+from iopath_bench.data.reference.contract import Request, load_loader
 
 shard, *paths = sys.argv[1:]
 shape = {"batch_size": 6, "workers": 2, "input_size": 16, "seed": 0, "for_gpu": False}
-plain = Request(paths=paths, labels=[0, 1, 2], cold=True, **shape)
-for name, entry in loaders_for("images", "tensorflow").items():
-    loader, request = importlib.import_module(f"iopath_bench.data.reference.{entry.module}"), plain
+for turn, (name, entry) in enumerate(loaders_for("images", "tensorflow").items()):
+    loader = load_loader(name, entry)
+    request = Request(files=Files(paths, [0, 1, 2], "images"), cold=turn % 2 == 0, **shape)
     if entry.is_packed:
-        loader.pack(plain, [shard], 6)
-        request = dataclasses.replace(plain, paths=[shard], originals=paths)
+        loader.packer(request, 6)(shard)
+        request = dataclasses.replace(request, files=Files([shard], [0]))
     with loader.open_batches(request) as batches:
         images, labels = next(batches.iterator)
     print(json.dumps([name, images[:, 8, 8].numpy().tolist(), labels.numpy().tolist()]))

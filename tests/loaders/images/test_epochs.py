@@ -8,7 +8,7 @@ from torchvision.datasets import ImageFolder
 
 from iopath_bench import InputError
 from iopath_bench.loaders import ImageLoader
-from iopath_bench.loaders.images.order import Orders
+from iopath_bench.loaders.images.sampling import BatchSampler
 
 
 def epoch_of(loader):
@@ -19,7 +19,9 @@ def epoch_of(loader):
 def test_ranks_share_out_every_sample_once_in_as_many_batches(more, batch_size, ranks, drop_last):
     count = ranks + more
     fields = {"count": count, "batch_size": batch_size, "drop_last": drop_last, "seed": 1}
-    shares = [Orders(**fields, shuffle=True, rank=rank, world_size=ranks) for rank in range(ranks)]
+    shares = [
+        BatchSampler(**fields, shuffle=True, rank=rank, world_size=ranks) for rank in range(ranks)
+    ]
     batches = [[order.indices for order in share.of_epoch(3)] for share in shares]
     sizes = {len(batch) for own in batches for batch in own}
     seen = sorted(index for own in batches for batch in own for index in batch)
@@ -109,7 +111,7 @@ def test_too_few_samples_for_a_whole_batch_give_an_empty_epoch(numbered):
     [
         ({"source": "/no/such/folder"}, "cannot list"),
         ({"source": []}, "no samples"),
-        ({"source": [("a.jpg", "cat")]}, "whole number"),
+        ({"source": [("a.jpg", "cat")]}, "integer label"),
         ({"batch_size": 0}, "batch_size"),
         ({"seed": -1}, "seed"),
         ({"size": 0}, "size must"),

@@ -5,16 +5,16 @@ import random
 
 import pytest
 import torch
-from iopath_bench.loaders.images.packer import Packer
 from PIL import Image
 from scipy.stats import ks_2samp
 from torchvision import transforms
 from torchvision.transforms import functional
 
 from iopath_bench.data.formats.images import make_jpeg
-from iopath_bench.data.reference.contract import MEAN, STD
 from iopath_bench.loaders import ImageLoader
+from iopath_bench.loaders.imagenet import MEAN, STD
 from iopath_bench.loaders.images.crops import RandomCrops
+from iopath_bench.loaders.images.loader import stages_of
 
 SIZE = 64
 SUBSAMPLED = {"420.jpg", "422.jpg", "restarts.jpg"}
@@ -67,14 +67,14 @@ def assert_same_picture(image, expected, path, loader):
 @pytest.mark.parametrize("channels_last", [False, True])
 def test_training_pixels_are_the_stock_transforms_for_the_same_crops(kinds, way, channels_last):
     loader = ImageLoader(kinds, 8, size=SIZE, workers=0, seed=0, channels_last=channels_last, **way)
-    packer = Packer(loader.dataset, RandomCrops(size=SIZE), seed=0, leaves_jpegs=False)
+    reader, *_ = stages_of(loader, "cpu")
     layout, flips = torch.channels_last if channels_last else torch.contiguous_format, set()
     for epoch in range(2):
         for images, labels in loader:
             assert images.is_contiguous(memory_format=layout)
             for image, index in zip(images, labels.tolist(), strict=True):
                 source = Image.open(kinds[index][0]).convert("RGB")
-                rows, columns, is_flipped = packer.crop(epoch, index, source.height, source.width)
+                rows, columns, is_flipped = reader.crop(epoch, index, source.height, source.width)
                 window = (rows.start, columns.start, rows.length, columns.length)
                 expected = functional.resized_crop(source, *window, [SIZE, SIZE])
                 expected = functional.hflip(expected) if is_flipped else expected

@@ -9,6 +9,7 @@ from PIL import Image
 from iopath_bench.core.errors import InputError
 from iopath_bench.data.judge.coverage import gaps
 from iopath_bench.data.messages import ListFiles
+from iopath_bench.data.sources import local
 from iopath_bench.data.worker import listing
 from tests.support.channels import Inbox
 from tests.support.images import write_untidy_folder
@@ -16,7 +17,7 @@ from tests.support.images import write_untidy_folder
 
 @pytest.fixture(autouse=True)
 def no_write_back(monkeypatch):
-    monkeypatch.setattr(listing, "_DIRTY_FOR_S", -60)
+    monkeypatch.setattr(local, "_DIRTY_FOR_S", -60)
 
 
 def listed(folder, kind="images"):
@@ -122,7 +123,7 @@ def test_mostly_broken_links_bar_a_verdict(tmp_path):
 
 
 @pytest.mark.parametrize(("open_count", "is_barred"), [(1, True), (9, False)])
-def test_a_closed_folder_is_named(tmp_path, monkeypatch, open_count, is_barred):
+def test_an_unreadable_folder_is_named(tmp_path, monkeypatch, open_count, is_barred):
     for name in ("closed", "lost+found", "#recycle", *map(str, range(open_count))):
         write(tmp_path / name, 2, ".jpg")
     scandir = os.scandir
