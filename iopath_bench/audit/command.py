@@ -35,7 +35,7 @@ def audit(
     resolved, caveats = prepare_audit(
         profile, scratch=scratch, baseline=baseline, write=write, emulate=emulate, skip=skip
     )
-    # This process never asks NVML, which can block for ever on a lost GPU.
+    # This process never asks the driver, which can block for ever on a lost GPU.
     with recording("audit", audit_tables(resolved), listener, asks_nvml=False) as run:
         Sequence(run, resolved, caveats).carry_out()
     return run.record

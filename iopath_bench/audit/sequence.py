@@ -51,7 +51,7 @@ class Sequence:
     def __init__(self, run: Run, profile: Profile, caveats: list[Finding]) -> None:
         self._run, self._profile, self._caveats = run, profile, caveats
         self._attempts: dict[Probe, Attempt] = {}
-        self.nvml_answers = True
+        self.driver_answers = True
 
     def carry_out(self) -> None:
         modes = self._profile.audit.checks
@@ -107,8 +107,8 @@ class Sequence:
     def _skip_reason(self, probe: Probe) -> Stop | NotApplicable | None:
         record = self._run.record
         if probe == "copy" or (probe == "feed" and self._profile.saturate.emulate is None):
-            if not self.nvml_answers:
-                return Stop("the GPUs could not be asked.", "see the GPUs' health.")
+            if not self.driver_answers:
+                return Stop("the GPUs' driver does not answer.", "see the GPUs' health.")
             if record.pci is None:
                 return Stop("the GPUs could not be listed.", "see the links.")
             if not has_a_gpu(record):
@@ -125,7 +125,7 @@ class Sequence:
 
     def _run_probe(self, probe: Probe) -> _Result:
         """In a worker, so that a hang or a crash ends that probe alone."""
-        job = RunProbe(probe, self._profile, self.nvml_answers, self._run.clock_origin_s)
+        job = RunProbe(probe, self._profile, self.driver_answers, self._run.clock_origin_s)
         result = _Result()
         try:
             with self._turn(probe):
@@ -164,7 +164,7 @@ class Sequence:
     def _attempt(self, probe: Probe) -> Attempt:
         result = self._run_probe(probe)
         if probe == "gpus" and result.stop:
-            self.nvml_answers = False  # or every later probe would hang on it too
+            self.driver_answers = False  # or every later probe would hang on it too
         return self._take(probe, result)
 
     def _take(self, probe: Probe, result: _Result) -> Attempt:

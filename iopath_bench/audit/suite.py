@@ -44,7 +44,7 @@ def suite(
             run.record.benchmarks = earlier.benchmarks
         checks = Sequence(run, resolved, caveats)
         checks.carry_out()
-        if not checks.nvml_answers:
+        if not checks.driver_answers:
             raise MeasurementError("no benchmark was run, as the GPUs' driver does not answer.")
         entries = [(one.kind, one) for one in resolved.suite.values() if one.enabled]
         run.record.benchmarks = []
