@@ -32,6 +32,7 @@ def frames_of(
 
 
 def _frame(rows: Sequence[msgspec.Struct], shape: type[msgspec.Struct]) -> pd.DataFrame:
-    frame = pd.DataFrame(map(msgspec.structs.astuple, rows), columns=list(shape.__struct_fields__))
+    columns = [field.encode_name for field in msgspec.structs.fields(shape)]
+    frame = pd.DataFrame(map(msgspec.structs.astuple, rows), columns=columns)
     never_measured = [name for name in frame if frame[name].isna().all()]
     return frame.astype(dict.fromkeys(never_measured, float))  # NaN, so that sums still work

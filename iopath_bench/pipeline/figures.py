@@ -110,7 +110,7 @@ def _uncertainty(trial: Trial | None, cpu_count: int | None) -> tuple[float, flo
     margin = margin_of(trial.interval)
     if not cpu_count:
         return margin, None
-    return margin + (trial.evidence.other_cores or 0) / cpu_count, trial.evidence.yardstick_s
+    return margin + (trial.evidence.other_cores or 0) / cpu_count, trial.evidence.cpu_reference_s
 
 
 def _conditions(feed: Feed | JobFeed, asked: _Asked) -> tuple[dict[str, str], frozenset[str]]:

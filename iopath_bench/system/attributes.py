@@ -1,10 +1,12 @@
-"""The kernel's small text files. Any of them can be absent, closed to us, or fail when read."""
+"""The kernel's small text files. Any of them can be absent, forbidden, or fail when read."""
 
 import re
 from contextlib import suppress
 from pathlib import Path
 
-_LIMIT_BYTES = 8_000_000
+SYSFS, OWN_PROC = Path("/sys"), Path("/proc/self")
+
+_MAX_BYTES = 8_000_000
 _CHUNK_BYTES = 65_536  # a buffer of the whole limit would cost more than the read
 
 
@@ -12,7 +14,7 @@ def read(path: Path | str) -> str | None:
     try:
         with open(path, "rb", buffering=0) as file:
             content = b""
-            while len(content) < _LIMIT_BYTES and (chunk := file.read(_CHUNK_BYTES)):
+            while len(content) < _MAX_BYTES and (chunk := file.read(_CHUNK_BYTES)):
                 content += chunk
     except OSError:
         return None
@@ -37,16 +39,10 @@ def read_counters(path: Path | str) -> dict[str, int]:
     return counters
 
 
-def read_cpu_list(path: Path) -> list[int]:
+def read_cpu_list(path: Path | str) -> list[int]:
     """From `0-3,8`."""
     ranges = re.findall(r"(\d{1,5})(?:-(\d{1,5}))?", read(path) or "")
     return [cpu for first, last in ranges for cpu in range(int(first), int(last or first) + 1)]
-
-
-def read_meminfo() -> dict[str, int]:
-    """Sizes in bytes, and counts as they are."""
-    rows = (line.split() for line in (read(Path("/proc/meminfo")) or "").splitlines())
-    return {name.rstrip(":"): int(value) * (1024 if unit else 1) for name, value, *unit in rows}
 
 
 def children(folder: Path) -> list[Path]:

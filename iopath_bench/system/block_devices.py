@@ -1,13 +1,15 @@
-"""A block device and the devices under it, from sysfs."""
+"""The block devices under a mount, down to each drive, from sysfs."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
-from iopath_bench.system import attributes
+from iopath_bench.system import attributes, udev
+from iopath_bench.system.mounts import Mount, mount_of
 from iopath_bench.system.record.pci import normal_address
 from iopath_bench.system.record.volume import Layer, LayerKind
 
+IN_MEMORY = {"tmpfs", "ramfs", "devtmpfs", "hugetlbfs", "rootfs"}
 _SECTOR_BYTES = 512  # whatever the drive's own block size
 _MAPPER_KINDS: dict[str, LayerKind] = {"LVM": "lvm", "mpath": "multipath", "CRYPT": "crypt"}
 _TRANSPORTS = (("/ata", "sata"), ("/usb", "usb"), ("/virtio", "virtio"), ("/session", "iscsi"))
@@ -15,22 +17,41 @@ _NETWORK_NAMES = ("nbd", "rbd")
 
 
 class BlockDevices:
-    def __init__(
-        self, sysfs: Path, under_file: Callable[[str], tuple[Layer, ...]], models: Mapping[str, str]
-    ) -> None:
-        """`under_file` gives the layers under a loop device's file; `models` are by drive."""
-        self._models = models
-        self._sysfs = sysfs
-        self._under_file = under_file
+    def __init__(self, sysfs: Path, mounts: list[Mount]) -> None:
+        self._sysfs, self._mounts = sysfs, mounts
+        self._models = udev.drive_models() if sysfs == attributes.SYSFS else {}
+        self._trail: list[Mount] = []
 
-    def by_number(self, number: str) -> Layer | None:
-        return self._if_present(self._sysfs / "dev/block" / number)
+    def under(self, mount: Mount) -> tuple[Layer, ...]:
+        # In a container, an overlay's or loop's path is the host's, and leads back to this mount.
+        if mount in self._trail:
+            return ()
+        self._trail.append(mount)
+        layers = self._top_layers(mount)
+        self._trail.pop()
+        return layers
 
-    def by_name(self, name: str) -> Layer | None:
-        return self._if_present(self._sysfs / "class/block" / name)
+    def _top_layers(self, mount: Mount) -> tuple[Layer, ...]:
+        if mount.filesystem == "overlay":
+            upper = mount.option("upperdir")
+            below = self._under_file(upper) if upper else ()
+            return (Layer(name="overlay", kind="overlay", detail=upper, below=below),)
+        if mount.filesystem != "btrfs":
+            return self._devices([self._sysfs / "dev/block" / mount.number])
+        # Its device number is synthetic, and the mount names only one of its devices.
+        name = Path(mount.source).resolve().name
+        member = next(self._sysfs.glob(f"fs/btrfs/*/devices/{name}"), None) if name else None
+        names = [one.name for one in attributes.children(member.parent)] if member else [name]
+        return self._devices(self._sysfs / "class/block" / name for name in names)
 
-    def _if_present(self, link: Path) -> Layer | None:
-        return self._layer(link.resolve()) if link.exists() else None
+    def _under_file(self, path: str) -> tuple[Layer, ...]:
+        mount = mount_of(path, self._mounts)
+        if mount and mount.filesystem in IN_MEMORY:
+            return (Layer(name=mount.filesystem, kind="memory"),)
+        return self.under(mount) if mount else ()
+
+    def _devices(self, links: Iterable[Path]) -> tuple[Layer, ...]:
+        return tuple(self._layer(link.resolve()) for link in links if link.exists())
 
     def _layer(self, folder: Path) -> Layer:
         kind, detail, below = self._classify(folder)
@@ -63,36 +84,31 @@ class BlockDevices:
             return "loop", backing_file, self._under_file(backing_file)
         if folder.name.startswith(("ram", "zram")):
             return "memory", None, ()
-        below = self._layers(attributes.children(folder / "slaves"))
+        below = self._devices(attributes.children(folder / "slaves"))
         if level := attributes.read(folder / "md/level"):
             return "raid", level, below
         if (folder / "dm").is_dir() or below:
             owner = (attributes.read(folder / "dm/uuid") or "").partition("-")[0]
             return _MAPPER_KINDS.get(owner, "mapper"), attributes.read(folder / "dm/name"), below
         if folder.parent.name.startswith("nvme-subsys"):
-            return "multipath", None, self._nvme_paths(folder)
-        return (
-            "drive",
-            self._models.get(folder.name) or attributes.read(folder / "device/model"),
-            (),
-        )
+            return "multipath", None, _nvme_paths(folder)
+        model = self._models.get(folder.name) or attributes.read(folder / "device/model")
+        return "drive", model, ()
 
-    def _layers(self, links: list[Path]) -> tuple[Layer, ...]:
-        return tuple(filter(None, map(self._if_present, links)))
 
-    def _nvme_paths(self, head: Path) -> tuple[Layer, ...]:
-        """Native multipath hides the drive: its head has no PCI parent, but its controllers do."""
-        return tuple(
-            Layer(
-                name=controller.name,
-                kind="drive",
-                detail=attributes.read(controller / "model"),
-                transport=_nvme_transport(controller),
-                pci_address=_pci_address(controller.resolve()),
-            )
-            for controller in attributes.children(head.parent)
-            if re.fullmatch(r"nvme\d+", controller.name)
+def _nvme_paths(head: Path) -> tuple[Layer, ...]:
+    """Native multipath hides the drive: its head has no PCI parent, but its controllers do."""
+    return tuple(
+        Layer(
+            name=controller.name,
+            kind="drive",
+            detail=attributes.read(controller / "model"),
+            transport=_nvme_transport(controller),
+            pci_address=_pci_address(controller.resolve()),
         )
+        for controller in attributes.children(head.parent)
+        if re.fullmatch(r"nvme\d+", controller.name)
+    )
 
 
 def _pci_address(folder: Path) -> str | None:

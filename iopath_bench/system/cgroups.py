@@ -2,10 +2,12 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from iopath_bench.system import attributes
 from iopath_bench.system.mounts import Mount, read_mounts
+from iopath_bench.system.record.volume import IoLimit
 
 _NO_V1_MEMORY_LIMIT = 2**62
 _IO_LIMITS = {
@@ -17,16 +19,15 @@ _IO_LIMITS = {
 
 
 class Cgroups:
-    def __init__(self, proc: Path = Path("/proc/self"), *, pid: int | None = None) -> None:
+    def __init__(self, proc: Path = attributes.OWN_PROC, *, pid: int | None = None) -> None:
         """With `pid`, that process's: through our own mounts, or failing those, through its own."""
         self._paths = self._own_paths = _read_paths(proc)
-        self._mounts = [(Path("/"), mount) for mount in reversed(read_mounts(proc / "mountinfo"))]
+        self._mounts = [(Path("/"), mount) for mount in reversed(read_mounts(proc))]
         if pid:
             other = proc.parent / str(pid)
             self._paths = _read_paths(other)
             # The kernel gives its mounts' roots, like its cgroups, as our namespace sees them.
-            its_mounts = reversed(read_mounts(other / "mountinfo"))
-            self._mounts += [(other / "root", mount) for mount in its_mounts]
+            self._mounts += [(other / "root", mount) for mount in reversed(read_mounts(other))]
 
     def folders(self, controller: str) -> list[Path]:
         """Its own cgroup, then each ancestor that can be seen."""
@@ -60,22 +61,21 @@ class Cgroups:
             return counters["throttled_usec"] / 1e6
         return counters["throttled_time"] / 1e9 if "throttled_time" in counters else None
 
-    def io_limits(self, device_number: str) -> dict[str, int]:
-        """The tightest of each kind, by the record's names. Only v2's are inherited."""
-        folders = self.folders("blkio")
-        found = [
-            (name, attributes.read_counters(folder / v1_file).get(device_number))
-            for folder in folders[:1]
-            for name, (v1_file, _) in _IO_LIMITS.items()
-        ]
-        for folder in folders:
-            row = re.search(
-                rf"^{device_number} (.*)", attributes.read(folder / "io.max") or "", re.M
-            )
-            values = dict(re.findall(r"(\w+)=(\d+)", row[1] if row else ""))
-            found += [(name, int(values.get(key, 0))) for name, (_, key) in _IO_LIMITS.items()]
-        in_force = sorted(((limit, name) for name, limit in found if limit), reverse=True)
-        return {name: limit for limit, name in in_force}
+    def io_limits(self, numbers: Mapping[str, str | None]) -> tuple[IoLimit, ...]:
+        """Of those devices, by name and number, that have any."""
+        limits = {name: self._io_limits(number) for name, number in numbers.items() if number}
+        return tuple(IoLimit(device=name, **caps) for name, caps in limits.items() if caps)
+
+    def _io_limits(self, number: str) -> dict[str, int]:
+        """The tightest of each kind. Only v2's are inherited."""
+        folders, tightest = self.folders("blkio"), {}
+        v2 = "\n".join(attributes.read(folder / "io.max") or "" for folder in folders)
+        for name, (v1_file, v2_key) in _IO_LIMITS.items():
+            found = [attributes.read_counters(own / v1_file).get(number, 0) for own in folders[:1]]
+            found += map(int, re.findall(rf"^{number} .*\b{v2_key}=(\d+)", v2, re.M))
+            if any(found):
+                tightest[name] = min(filter(None, found))
+        return tightest
 
     def memory_limit_bytes(self) -> int | None:
         limits = (

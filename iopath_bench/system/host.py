@@ -3,11 +3,11 @@
 import ctypes
 import re
 import shutil
-import subprocess
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
+from iopath_bench.process.children import output_of
 from iopath_bench.system import attributes
 from iopath_bench.system.record.host import Host, NumaNode
 from iopath_bench.system.volume import read_huge_pages
@@ -21,10 +21,11 @@ _LIBRARIES = {
     "NCCL": ("nvidia-nccl-cu13", "nvidia-nccl-cu12", "nvidia-nccl-cu11"),
 }
 _CLOCK_IS_UNSYNCED = 5  # TIME_ERROR
+_FIO_TIMEOUT_S = 10
 _TIMEX_BYTES = 512  # more than `struct timex` on any architecture
 
 
-def read_host(sysfs: Path = Path("/sys")) -> Host:
+def read_host(sysfs: Path = attributes.SYSFS) -> Host:
     policies = attributes.children(sysfs / "devices/system/cpu/cpufreq")
     governors = {attributes.read(policy / "scaling_governor") for policy in policies}
     drivers = (attributes.read(policy / "scaling_driver") for policy in policies)
@@ -83,8 +84,6 @@ def _installed_version(projects: tuple[str, ...]) -> str | None:
     return None
 
 
-def _fio_version() -> str | None:
-    with suppress(OSError):
-        answer = subprocess.run(["fio", "--version"], capture_output=True, check=False).stdout
-        return answer.decode(errors="replace").strip().removeprefix("fio-")
-    return None
+def _fio_version() -> str:
+    answer = output_of(["fio", "--version"], _FIO_TIMEOUT_S) if shutil.which("fio") else None
+    return (answer or b"").decode(errors="replace").strip().removeprefix("fio-")

@@ -1,3 +1,5 @@
+"""The machine, as every record describes it."""
+
 import hashlib
 import os
 import platform
@@ -5,7 +7,8 @@ import re
 import shutil
 import time
 from datetime import UTC, datetime
-from pathlib import Path
+
+import psutil
 
 from iopath_bench.system import attributes, gpu
 from iopath_bench.system.cgroups import Cgroups
@@ -17,9 +20,9 @@ _BOOT_ID_FILE = "/proc/sys/kernel/random/boot_id"
 
 
 def read_machine(*, asks_nvml: bool = True) -> Machine:
-    cgroups, memory = Cgroups(), attributes.read_meminfo()
+    cgroups, memory = Cgroups(), psutil.virtual_memory()
     cards = gpu.cards() if asks_nvml else None
-    model = re.search(r"^model name\s*: (.+)", attributes.read(Path("/proc/cpuinfo")) or "", re.M)
+    model = re.search(r"^model name\s*: (.+)", attributes.read("/proc/cpuinfo") or "", re.M)
     return Machine(
         hostname=os.environ.get("IOPATH_HOST") or platform.node(),
         kernel=platform.release(),
@@ -29,9 +32,9 @@ def read_machine(*, asks_nvml: bool = True) -> Machine:
         cpu_count=os.cpu_count(),
         allowed_cpus=sorted(os.sched_getaffinity(0)),
         cpu_quota_cores=cgroups.cpu_quota_cores(),
-        memory_bytes=memory["MemTotal"],
+        memory_bytes=memory.total,
         memory_limit_bytes=cgroups.memory_limit_bytes(),
-        available_memory_bytes=memory.get("MemAvailable", memory["MemFree"]),
+        available_memory_bytes=memory.available,
         shared_memory_free_bytes=_free_bytes("/dev/shm"),
         gpus=None if cards is None else [card.describe() for card in cards],
         gpu_driver=gpu.driver_version() if asks_nvml else None,

@@ -1,4 +1,7 @@
-"""The mount table. Reading it never touches a mount, so a hung one cannot block it."""
+"""The mount table. Reading it never touches a mount, so a hung one cannot block it.
+
+psutil's lacks device numbers, roots, and other processes' tables.
+"""
 
 import re
 from dataclasses import dataclass
@@ -6,8 +9,6 @@ from pathlib import Path, PurePosixPath
 
 from iopath_bench.core import redaction
 from iopath_bench.system import attributes
-
-MOUNTINFO = Path("/proc/self/mountinfo")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,10 +26,14 @@ class Mount:
         values = (option.partition("=") for option in self.options)
         return next((value for key, _, value in values if key == name), None)
 
+    def is_same(self, other: "Mount") -> bool:
+        """As another mount namespace shows it, where the options may differ."""
+        return (self.number, self.root, self.point) == (other.number, other.root, other.point)
 
-def read_mounts(mountinfo: Path = MOUNTINFO) -> list[Mount]:
+
+def read_mounts(proc: Path | str = attributes.OWN_PROC) -> list[Mount]:
     mounts = []
-    for line in (attributes.read(mountinfo) or "").split("\n"):
+    for line in (attributes.read(f"{proc}/mountinfo") or "").split("\n"):
         before, _, after = (part.split(" ") for part in line.partition(" - "))
         if len(before) >= 6 and len(after) >= 3:
             options = dict.fromkeys(f"{before[5]},{after[2]}".split(","))
@@ -46,7 +51,7 @@ def read_mounts(mountinfo: Path = MOUNTINFO) -> list[Mount]:
 
 
 def mount_of(real_path: str, mounts: list[Mount]) -> Mount | None:
-    """By path and not by `st_dev`, which btrfs and overlay make up."""
+    """By path and not by `st_dev`, which btrfs and overlay synthesise."""
     found = None
     for mount in mounts:
         # Later mounts cover earlier ones. The root is listed last in some containers.

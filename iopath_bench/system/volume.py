@@ -4,14 +4,12 @@ import re
 from pathlib import Path
 
 from iopath_bench.core import redaction
-from iopath_bench.pcie.measure.sysfs import LIVE
-from iopath_bench.system import attributes, udev
-from iopath_bench.system.block_devices import BlockDevices
+from iopath_bench.system import attributes
+from iopath_bench.system.block_devices import IN_MEMORY, BlockDevices
 from iopath_bench.system.cgroups import Cgroups
 from iopath_bench.system.mounts import Mount, mount_of, read_mounts
-from iopath_bench.system.record.volume import HugePages, IoLimit, Layer, Medium, Volume
+from iopath_bench.system.record.volume import HugePages, Layer, Medium, Volume
 
-_IN_MEMORY = {"tmpfs", "ramfs", "devtmpfs", "hugetlbfs", "rootfs"}
 _NETWORKED = {
     *("nfs", "nfs4", "cifs", "smb3", "9p", "virtiofs", "afs", "ceph"),
     *("lustre", "gpfs", "beegfs", "wekafs", "panfs"),
@@ -22,15 +20,16 @@ _REMOTE_TRANSPORTS = {"iscsi", "nbd", "rbd", "nvme-tcp", "nvme-rdma", "nvme-fc"}
 def read_volume(
     real_path: str,
     *,
-    sysfs: Path = LIVE,
-    proc: Path = Path("/proc/self"),
+    sysfs: Path = attributes.SYSFS,
+    proc: Path = attributes.OWN_PROC,
     cgroups: Cgroups | None = None,
 ) -> Volume | None:
-    mounts = read_mounts(proc / "mountinfo")
+    mounts = read_mounts(proc)
     mount = mount_of(real_path, mounts)
     if mount is None:
         return None
-    layers = _Resolver(sysfs, mounts).under_mount(mount)
+    layers = BlockDevices(sysfs, mounts).under(mount)
+    numbers = {layer.name: layer.number for top in layers for layer in top.walk()}
     return Volume(
         path=real_path,
         mount_point=mount.point,
@@ -39,16 +38,10 @@ def read_volume(
         options=redaction.mount_options(mount.options),
         medium=_medium(mount, layers),
         layers=layers,
-        io_limits=_io_limits(layers, cgroups or Cgroups(proc)),
+        io_limits=(cgroups or Cgroups(proc)).io_limits(numbers),
         read_ahead_bytes=_read_ahead_bytes(mount, layers, sysfs),
         huge_pages=read_huge_pages(sysfs),
     )
-
-
-def _io_limits(layers: tuple[Layer, ...], cgroups: Cgroups) -> tuple[IoLimit, ...]:
-    numbers = {layer.name: layer.number for top in layers for layer in top.walk() if layer.number}
-    limits = {name: cgroups.io_limits(number) for name, number in numbers.items()}
-    return tuple(IoLimit(device=name, **caps) for name, caps in limits.items() if caps)
 
 
 def _read_ahead_bytes(mount: Mount, layers: tuple[Layer, ...], sysfs: Path) -> int | None:
@@ -75,51 +68,8 @@ def share_a_file_system(real_path: str, other_real_path: str) -> bool:
     return one is not None and other is not None and one.number == other.number
 
 
-class _Resolver:
-    def __init__(self, sysfs: Path, mounts: list[Mount]) -> None:
-        self._sysfs = sysfs
-        self._mounts = mounts
-        models = udev.drive_models() if sysfs == LIVE else {}
-        self._devices = BlockDevices(sysfs, self._under_file, models)
-        self._trail: list[Mount] = []
-
-    def under_mount(self, mount: Mount) -> tuple[Layer, ...]:
-        # In a container, an overlay's or loop's path is the host's, and leads back to this mount.
-        if mount in self._trail:
-            return ()
-        self._trail.append(mount)
-        try:
-            return self._layers(mount)
-        finally:
-            self._trail.pop()
-
-    def _layers(self, mount: Mount) -> tuple[Layer, ...]:
-        if mount.filesystem == "overlay":
-            upper = mount.option("upperdir")
-            below = self._under_file(upper) if upper else ()
-            return (Layer(name="overlay", kind="overlay", detail=upper, below=below),)
-        if mount.filesystem == "btrfs":
-            return self._btrfs_devices(mount)
-        device = self._devices.by_number(mount.number)
-        return (device,) if device else ()
-
-    def _under_file(self, path: str) -> tuple[Layer, ...]:
-        mount = mount_of(path, self._mounts)
-        if mount is not None and mount.filesystem in _IN_MEMORY:
-            return (Layer(name=mount.filesystem, kind="memory"),)
-        return self.under_mount(mount) if mount else ()
-
-    def _btrfs_devices(self, mount: Mount) -> tuple[Layer, ...]:
-        """Its device number is made up, and the mount names only one of its devices."""
-        names = [Path(mount.source).resolve().name]
-        for filesystem in attributes.children(self._sysfs / "fs/btrfs"):
-            members = [member.name for member in attributes.children(filesystem / "devices")]
-            names = members if names[0] in members else names
-        return tuple(filter(None, map(self._devices.by_name, names)))
-
-
 def _medium(mount: Mount, layers: tuple[Layer, ...]) -> Medium:
-    if mount.filesystem in _IN_MEMORY:
+    if mount.filesystem in IN_MEMORY:
         return "memory"
     if mount.filesystem in _NETWORKED:
         return "network"

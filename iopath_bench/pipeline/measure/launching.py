@@ -4,23 +4,26 @@ import errno
 import os
 import signal
 import subprocess
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from iopath_bench.core import units
 from iopath_bench.core.errors import CommandError
 from iopath_bench.pipeline import probe
-from iopath_bench.pipeline.measure.ignored_signals import MASK_VARIABLE
+from iopath_bench.pipeline.measure import signals
 from iopath_bench.system import attributes
 
 _BOOT_FOLDER = str(Path(probe.__file__).with_name("boot"))
 _STANDARD_ERROR = 2
 
 
-def launch(
-    command: Sequence[str], address: str | None, ignored: Collection[int], *, output_to_stderr: bool
-) -> subprocess.Popen[bytes]:
-    """It is not tethered: if iopath is killed, the job goes on."""
+@contextmanager
+def launched(
+    command: Sequence[str], address: str | None, *, output_to_stderr: bool
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Signals are forwarded to it within the block. If iopath is killed, the job goes on."""
+    ignored = signals.ignored_by_caller()
 
     def ignore_signals() -> None:
         for number in ignored:
@@ -36,17 +39,20 @@ def launch(
             preexec_fn=ignore_signals,
         )
 
-    try:
-        return start(*command)
-    except OSError as error:
-        if error.errno == errno.ENOEXEC:  # a script with no #! line, which only a shell runs
-            return start("/bin/sh", "-c", 'exec "$@"', "sh", *command)
-        raise CommandError(command[0], error) from error
+    with signals.forwarding() as forward_to:
+        try:
+            job = start(*command)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC:
+                raise CommandError(command[0], error) from error
+            job = start("/bin/sh", "-c", 'exec "$@"', "sh", *command)  # a script with no #! line
+        forward_to(job)
+        yield job
 
 
 def _environment(address: str | None) -> dict[str, str]:
     environment = dict(os.environ)
-    environment.pop(MASK_VARIABLE, None)
+    environment.pop(signals.MASK_VARIABLE, None)
     at_start = f"\0{attributes.read('/proc/self/environ')}"
     if "\0LC_CTYPE=" not in at_start and environment.get("LC_CTYPE") == "C.UTF-8":
         del environment["LC_CTYPE"]  # Python set it for itself, finding the C locale

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from itertools import takewhile
 from typing import Literal
 
-from iopath_bench.pipeline.measure.inbox import Call
+from iopath_bench.pipeline.measure.reports import Call
+from iopath_bench.system.sampling.history import forget_oldest
 
 Purpose = Literal["training", "evaluation", "unknown"]
 _Key = tuple[int, int]  # a loader, and a pass over it
@@ -42,7 +43,7 @@ class Loops:
         return self._purposes.get((call.loader, call.loop), None if self._can_tell else "unknown")
 
     def add(self, call: Call) -> list[Call]:
-        """Returns the calls that are now sorted, in order."""
+        """Returns the calls that are now classified, in order."""
         if call.kind == "captured-backward":  # a CUDA graph replays it unseen from now on
             self._can_tell, self._is_captured = False, True
         elif call.kind == "backward":
@@ -67,8 +68,7 @@ class Loops:
             self._can_tell = False  # it goes on training in some way that is not seen
         if call.kind == "end" and self.purpose_of(call) != "training":
             del self._fetches[loop]
-        if len(self._fetches) > _LOOPS_REMEMBERED:
-            del self._fetches[next(iter(self._fetches))]
+        forget_oldest(self._fetches, _LOOPS_REMEMBERED)
 
     def _count_backward_pass(self) -> None:
         if self._fetches and not self._is_step_over:
@@ -101,15 +101,14 @@ class Loops:
     def _decide(self, loop: _Key, purpose: Purpose) -> None:
         self._purposes.pop(loop, None)
         self._purposes[loop] = purpose
-        while len(self._purposes) > _LOOPS_REMEMBERED:
-            del self._purposes[next(iter(self._purposes))]
+        forget_oldest(self._purposes, _LOOPS_REMEMBERED)
 
     def _release(self, *, is_forced: bool) -> list[Call]:
         """By force, a loop that has been opened and has given no batch holds nothing back."""
 
-        def is_sorted(call: Call) -> bool:
+        def is_classified(call: Call) -> bool:
             return is_forced or call.kind == "save" or self.purpose_of(call) is not None
 
-        released = list(takewhile(is_sorted, self.held))
+        released = list(takewhile(is_classified, self.held))
         del self.held[: len(released)]
         return released

@@ -1,10 +1,12 @@
 """Each worker's share of anonymous memory, which also rises as it copies its parent's pages."""
 
 import math
-import mmap
 import re
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+
+import psutil
 
 from iopath_bench.system import attributes
 
@@ -42,6 +44,7 @@ class WorkerMemory:
         }
 
     def _walk(self, pid: int) -> None:
+        """psutil's PSS takes in files and shared memory."""
         summary = attributes.read(f"/proc/{pid}/smaps_rollup") or ""
         own = re.search(r"^(?:Pss_Anon|Private_Dirty):\s+(\d+) kB", summary, re.M)
         if own and (resident := _resident_bytes(pid)):
@@ -50,5 +53,7 @@ class WorkerMemory:
 
 def _resident_bytes(pid: int) -> int | None:
     """Less files and shared memory, through which the batches pass."""
-    pages = (attributes.read(f"/proc/{pid}/statm") or "").split()
-    return (int(pages[1]) - int(pages[2])) * mmap.PAGESIZE if len(pages) > 2 else None
+    with suppress(psutil.Error):
+        memory = psutil.Process(pid).memory_info()
+        return memory.rss - memory.shared
+    return None

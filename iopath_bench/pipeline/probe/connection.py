@@ -27,17 +27,17 @@ class Connection:
     def __init__(self, descriptor: int) -> None:
         self._socket = _Borrowed(socket.AF_UNIX, socket.SOCK_STREAM, 0, descriptor)
         self._socket.setblocking(False)
-        self._known_as = self._identity()
+        self._original_identity = self._identity()
 
     def is_intact(self) -> bool:
         try:
-            return self._identity() == self._known_as
+            return self._identity() == self._original_identity
         except OSError:
             return False
 
-    def send(self, content: bytes, patience_s: float) -> None:
+    def send(self, content: bytes, timeout_s: float) -> None:
         """It stops short if the job has taken the descriptor, and raises if iopath has gone."""
-        deadline = time.monotonic() + patience_s
+        deadline = time.monotonic() + timeout_s
         while content and self.is_intact():
             try:
                 content = content[self._socket.send(content, socket.MSG_NOSIGNAL) :]

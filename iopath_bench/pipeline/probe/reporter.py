@@ -1,6 +1,6 @@
 """Notes what the training thread does, and sends that to iopath from a thread of its own.
 
-Each line on the socket is a `measure.watch.inbox.Report`.
+Each line on the socket is a `measure.reports.Report`.
 """
 
 from __future__ import annotations
@@ -17,8 +17,8 @@ import time
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
+from . import stacks
 from .connection import Connection, connect
-from .places import current_frames, is_a_tensorflow_callback, place_of
 from .timing import Loop, Timer
 from .wrapping import quietly
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _MEAN_PERIOD_S = 0.1
 _MAX_WAITING_CALLS, _MAX_EARLY_MARKS = 50_000, 1000
 _MAX_LOADERS = 64
-_PATIENCE_S, _PATIENCE_AT_EXIT_S = 10, 0.5
+_TIMEOUT_S, _TIMEOUT_AT_EXIT_S = 10, 0.5
 
 
 class Reporter:
@@ -36,11 +36,11 @@ class Reporter:
         self._address = address
         self._is_on = True
         self._connection: Connection | None = None
-        self._begin_anew()
-        os.register_at_fork(after_in_child=self._begin_anew)
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
         atexit.register(self.stop)
 
-    def _begin_anew(self) -> None:
+    def _reset(self) -> None:
         if self._connection:
             self._connection.close()
         self._connection = None
@@ -51,7 +51,7 @@ class Reporter:
         self.doing: Timer | None = None
         self._loaders: list[dict[str, Any]] = []
         self._loaders_sent = 0
-        self._notes: tuple[str, ...] = ()
+        self._blind_spots: tuple[str, ...] = ()
         rank = os.environ.get("RANK", "")
         self.process: dict[str, Any] = {"rank": int(rank)} if rank.isdecimal() else {}
         """Its rank and its GPU, as they become known."""
@@ -67,8 +67,8 @@ class Reporter:
         return is_main
 
     def note(self, blind_spot: str) -> None:
-        if blind_spot not in self._notes:
-            self._notes += (blind_spot,)
+        if blind_spot not in self._blind_spots:
+            self._blind_spots += (blind_spot,)
 
     def mark(self, kind: str) -> None:
         """An event of no length."""
@@ -122,12 +122,12 @@ class Reporter:
         if self._is_on and self._is_started:
             self._drop_lost_connection()
             quietly(self.start)
-            self._report(_PATIENCE_AT_EXIT_S, is_last=True)
+            self._report(_TIMEOUT_AT_EXIT_S, is_last=True)
 
     def _keep_reporting(self) -> None:
         jitter = random.Random()  # a fixed period could keep landing on one part of the step
         while self._is_on:
-            self._report(_PATIENCE_S, is_last=False)
+            self._report(_TIMEOUT_S, is_last=False)
             time.sleep(jitter.uniform(0.5, 1.5) * _MEAN_PERIOD_S)
 
     def _drop_lost_connection(self) -> None:
@@ -135,14 +135,14 @@ class Reporter:
         if connection and not connection.is_intact():
             self._connection = None
 
-    def _report(self, patience_s: float, *, is_last: bool) -> None:
-        if not self._sending.acquire(timeout=patience_s):
+    def _report(self, timeout_s: float, *, is_last: bool) -> None:
+        if not self._sending.acquire(timeout=timeout_s):
             return
         self._drop_lost_connection()
         connection = self._connection
         try:
             if connection:
-                connection.send(f"{json.dumps(self._news())}\n".encode(), patience_s)
+                connection.send(f"{json.dumps(self._next_report())}\n".encode(), timeout_s)
         except Exception:  # most often, the watching has ended
             is_last = is_last or bool(connection and connection.is_intact())
         finally:
@@ -152,11 +152,9 @@ class Reporter:
                     connection.close()
             self._sending.release()
 
-    def _news(self) -> dict[str, Any]:
-        frames = current_frames()
-        frame = None if self.doing else frames.get(self._main or 0)
+    def _next_report(self) -> dict[str, Any]:
         calls_python = any(loader.get("calls_python") for loader in self._loaders)
-        in_python = any(map(is_a_tensorflow_callback, frames.values())) if calls_python else None
+        sampled = stacks.sample(None if self.doing else self._main, has_python_maps=calls_python)
         if len(self.calls) == _MAX_WAITING_CALLS:
             self.note("dropped")
         calls = [self.calls.popleft() for _ in range(len(self.calls))]
@@ -169,9 +167,8 @@ class Reporter:
             "calls": calls,
             "doing": doing and (doing.kind, doing.loop.loader, doing.start_ns),
             "doing_loop": doing.loop.number if doing else 0,
-            "place": frame and place_of(frame),
-            "loads_in_python": in_python,
-            "blind_spots": self._notes,
+            "blind_spots": self._blind_spots,
+            **sampled,
             **self.process,
         }
 

@@ -6,12 +6,11 @@ import sys
 from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from .batches import SampleCounter
-from .timing import Loop, LoopsByIterator, Timer
+from .timing import Timer, loop_of, time_opening
 from .wrapping import observe
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Iterator
 
     from .reporter import Reporter
 
@@ -21,45 +20,34 @@ _PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 
 def hook_iterator(module: ModuleType, reporter: Reporter) -> None:
     iterator = module.OwnedIterator
-    prepare_fetch = _hook_opening(iterator, "_create_iterator", reporter)
-    observe(iterator, "_next_internal", prepare_fetch)
-    observe(iterator, "get_next_as_optional", prepare_fetch)
+    _hook(reporter, (iterator, "_create_iterator"), (iterator, "_next_internal"))
 
 
 def hook_distributed_iterator(module: ModuleType, reporter: Reporter) -> None:
-    prepare_fetch = _hook_opening(module.DistributedDataset, "__iter__", reporter)
-    observe(module.DistributedIteratorBase, "get_next", prepare_fetch)
-    observe(module.DistributedIteratorBase, "get_next_as_optional", prepare_fetch)
+    opening = module.DistributedDataset, "__iter__"
+    _hook(reporter, opening, (module.DistributedIteratorBase, "get_next"))
 
 
-def _hook_opening(owner: type, name: str, reporter: Reporter) -> Callable[..., Timer | None]:
-    """Returns what prepares to time a fetch from the iterators that are opened this way."""
-    loops = LoopsByIterator()
-
-    def is_heard() -> bool:
+def _hook(reporter: Reporter, opening: tuple[type, str], fetching: tuple[type, str]) -> None:
+    def is_timed() -> bool:
         if sys.modules["tensorflow.python.eager.context"].executing_eagerly():
             return reporter.is_listening()
         reporter.note("in-graph")
         reporter.start()
         return False
 
-    def prepare_open(subject: Any, dataset: Any = None) -> Timer | None:
-        if not is_heard():
+    def describe_opened(subject: Any, dataset: Any = None) -> dict[str, Any] | None:
+        if not is_timed():
             return None
-        facts = describe(subject._original_dataset if dataset is None else dataset)
-        loop = Loop(reporter.number_of(facts), SampleCounter(facts["batch_size"]))
-
-        def remember(made: Any) -> None:
-            loops.add(subject if made is None else made, loop)
-
-        return Timer(reporter, "open", loop, on_return=remember)
+        return describe(subject._original_dataset if dataset is None else dataset)
 
     def prepare_fetch(iterator: Any, *_name: object) -> Timer | None:
-        loop = loops.get(iterator) if is_heard() else None
+        loop = loop_of(iterator) if is_timed() else None
         return Timer(reporter, "fetch", loop) if loop else None
 
-    observe(owner, name, prepare_open)
-    return prepare_fetch
+    time_opening(*opening, reporter, describe_opened)
+    observe(*fetching, prepare_fetch)
+    observe(fetching[0], "get_next_as_optional", prepare_fetch)
 
 
 def describe(dataset: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""One timed call of the training thread's, and the loop that it belongs to."""
+"""Times the calls that the training thread makes to any loader, loop by loop."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import time
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from .places import calling_line
-from .wrapping import quietly
+from .batches import SampleCounter
+from .stacks import calling_line
+from .wrapping import observe, quietly
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -25,18 +26,43 @@ class Loop:
         self.fetches = 0
 
 
-class LoopsByIterator:
-    """Not a `WeakKeyDictionary`, whose Python callback would swallow a signal handler's error."""
+# By an iterator's id. A `WeakKeyDictionary`'s Python callback would swallow a signal's error.
+_LOOPS: dict[int, tuple[object, Loop]] = {}
 
-    def __init__(self) -> None:
-        self._loops: dict[int, tuple[object, Loop]] = {}
 
-    def add(self, iterator: object, loop: Loop) -> None:
-        forget = functools.partial(self._loops.pop, id(iterator))
-        self._loops[id(iterator)] = weakref.ref(iterator, forget), loop
+def loop_over(loader: dict[str, Any], reporter: Reporter) -> Loop:
+    """`loader` has the fields of the record's `JobLoader`."""
+    return Loop(reporter.number_of(loader), SampleCounter(loader["batch_size"]))
 
-    def get(self, iterator: object) -> Loop | None:
-        return self._loops.get(id(iterator), (None, None))[1]
+
+def remember(iterator: object, loop: Loop) -> None:
+    forget = functools.partial(_LOOPS.pop, id(iterator))
+    _LOOPS[id(iterator)] = weakref.ref(iterator, forget), loop
+
+
+def time_opening(
+    owner: type, name: str, reporter: Reporter, describe: Callable[..., dict[str, Any] | None]
+) -> None:
+    """That method returns an iterator, or sets up the one that it is called on.
+
+    `describe` gets its arguments, and gives the loader's fields if the call is to be timed.
+    """
+
+    def prepare(subject: Any, *arguments: Any) -> Timer | None:
+        if (loader := describe(subject, *arguments)) is None:
+            return None
+        loop = loop_over(loader, reporter)
+
+        def on_return(made: Any) -> None:
+            remember(subject if made is None else made, loop)
+
+        return Timer(reporter, "open", loop, on_return=on_return)
+
+    observe(owner, name, prepare)
+
+
+def loop_of(iterator: object) -> Loop | None:
+    return _LOOPS.get(id(iterator), (None, None))[1]
 
 
 class Timer:

@@ -7,22 +7,19 @@ import sys
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from .batches import SampleCounter
-from .timing import Loop, LoopsByIterator, Timer
-from .wrapping import UNSEEN_FILE, disguised, observe, quietly, unseen
+from .timing import Timer, loop_of, loop_over, remember, time_opening
+from .wrapping import HIDDEN_FILE, hidden, observe, quietly, wraps
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from .reporter import Reporter
 
-_LOOPS = LoopsByIterator()
-
 
 def hook_dataloader(module: ModuleType, reporter: Reporter) -> None:
     def prepare_iterator(iterator: Any, loader: Any) -> None:
         """Some are made with no call to `__iter__`, or in another thread."""
-        _LOOPS.add(iterator, _loop_over(describe(loader), reporter))
+        remember(iterator, loop_over(describe(loader), reporter))
 
     observe(module._BaseDataLoaderIter, "__init__", prepare_iterator)
     _hook_opening(module.DataLoader, reporter)
@@ -43,7 +40,7 @@ def hook_image_loader(module: ModuleType, reporter: Reporter) -> None:
     def describe_images(loader: Any) -> dict[str, Any]:
         return {**_facts("ImageLoader", loader.batch_size, loader.workers), "is_persistent": True}
 
-    module.ImageLoader.__iter__ = disguised(iterate, begin_epoch)
+    module.ImageLoader.__iter__ = wraps(iterate, begin_epoch)
     _hook_opening(module.ImageLoader, reporter, describe_images)
     _hook_fetching(_Epoch, reporter)
 
@@ -57,7 +54,7 @@ class _Epoch:
     def __iter__(self) -> _Epoch:
         return self
 
-    @unseen
+    @hidden
     def __next__(self) -> Any:
         return next(self._batches)
 
@@ -78,7 +75,7 @@ def hook_backward(module: ModuleType, reporter: Reporter) -> None:
 
 def hide_from_compiler(module: ModuleType, _reporter: Reporter) -> None:
     """Or a `next()` inside a compiled step would have it trace the probe, and warn."""
-    module.SKIP_DIRS.extend([os.path.dirname(__file__) + os.sep, UNSEEN_FILE])
+    module.SKIP_DIRS.extend([os.path.dirname(__file__) + os.sep, HIDDEN_FILE])
     module._recompile_re()
 
 
@@ -98,18 +95,14 @@ def describe(loader: Any) -> dict[str, Any]:
 def _hook_opening(
     owner: type, reporter: Reporter, describe: Callable[[Any], dict[str, Any]] = describe
 ) -> None:
-    def prepare(loader: Any) -> Timer | None:
-        if not _is_heard(reporter):
-            return None
-        loop = _loop_over(describe(loader), reporter)
-        return Timer(reporter, "open", loop, on_return=lambda made: _LOOPS.add(made, loop))
-
-    observe(owner, "__iter__", prepare)
+    time_opening(
+        owner, "__iter__", reporter, lambda one: describe(one) if _is_timed(reporter) else None
+    )
 
 
 def _hook_fetching(owner: type, reporter: Reporter) -> None:
     def prepare(iterator: Any) -> Timer | None:
-        loop = _LOOPS.get(iterator) if _is_heard(reporter) else None
+        loop = loop_of(iterator) if _is_timed(reporter) else None
         if loop is None:
             return None
         identify(reporter.process)
@@ -120,13 +113,9 @@ def _hook_fetching(owner: type, reporter: Reporter) -> None:
     observe(owner, "__next__", prepare)
 
 
-def _is_heard(reporter: Reporter) -> bool:
+def _is_timed(reporter: Reporter) -> bool:
     worker = sys.modules["torch.utils.data._utils.worker"].get_worker_info()
     return worker is None and reporter.is_listening()
-
-
-def _loop_over(facts: dict[str, Any], reporter: Reporter) -> Loop:
-    return Loop(reporter.number_of(facts), SampleCounter(facts["batch_size"]))
 
 
 def _facts(name: str, batch_size: object, workers: int) -> dict[str, Any]:

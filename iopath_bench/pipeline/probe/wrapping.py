@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 # `warnings` skips frames from a file of such a name, so a `stacklevel` points where it did.
-UNSEEN_FILE = "<iopath, unseen as importlib._bootstrap is>"
+HIDDEN_FILE = "<iopath, hidden as importlib._bootstrap is>"
 _MAX_ATTEMPTS = 3
 
 F = TypeVar("F", bound="Callable[..., Any]")
@@ -62,16 +62,16 @@ def observe(owner: Any, name: str, prepare: Callable[..., Watcher | None]) -> No
             raise
         return result
 
-    setattr(owner, name, disguised(observed, original))
+    setattr(owner, name, wraps(observed, original))
 
 
-def unseen(function: F) -> F:
-    function.__code__ = function.__code__.replace(co_filename=UNSEEN_FILE)
+def hidden(function: F) -> F:
+    function.__code__ = function.__code__.replace(co_filename=HIDDEN_FILE)
     return function
 
 
-def disguised(wrapper: F, original: Any) -> F:
-    functools.update_wrapper(unseen(wrapper), original)
+def wraps(wrapper: F, original: Any) -> F:
+    functools.update_wrapper(hidden(wrapper), original)
     # `getfullargspec`, with which libraries look for a parameter, does not follow `__wrapped__`.
     vars(wrapper)["__signature__"] = quietly(inspect.signature, original)
     vars(wrapper)["autograph_info__"] = None  # or TensorFlow would try to compile it

@@ -8,6 +8,7 @@ from iopath_bench.core.structs import Frozen, Interval
 from iopath_bench.data.record import Cache, Dataset, Framework
 from iopath_bench.models.record import Consumer
 from iopath_bench.pipeline.record.fixes import Fix, Needs
+from iopath_bench.system.record.evidence import Evidence
 from iopath_bench.system.record.timeline import Timed
 
 ColdReads = Literal["from-storage", "from-cache", "from-memory", "unknown"]
@@ -41,31 +42,6 @@ TrialName = Literal[
     "copy",
     "fix",
 ]
-
-
-class Evidence(Frozen, frozen=True, kw_only=True):
-    """The timeline's means over one trial."""
-
-    job_cores: float | None = None
-    free_cores: float | None = None
-    """Cores that the job was allowed to use, and that nobody used."""
-    other_cores: float | None = None
-    """Other programs' use of the job's CPUs, and a hypervisor's."""
-    stolen_cores: float | None = None
-    """The hypervisor's part of that."""
-    idle_steal_cores: float | None = None
-    """Steal that was charged to idle CPUs. It counts as free, and not in the two above."""
-    yardstick_s: float | None = None
-    run_queue_cores: float | None = None
-    busy_worker_threads: float | None = None
-    """In the loader process that had the most."""
-    fewest_worker_cpus: int | None = None
-    workers_started: int | None = None
-    storage_read_fraction: float | None = None
-    drive_read_fraction: float | None = None
-    """What the data's drives read for anyone, as a share of what the job asked for."""
-    gpu_utilization_fraction: float | None = None
-    sm_activity_fraction: float | None = None
 
 
 class Trial(Timed, frozen=True, kw_only=True):

@@ -11,7 +11,8 @@ import msgspec
 
 from iopath_bench.core.structs import Frozen
 from iopath_bench.data.record import Framework
-from iopath_bench.pipeline.record.feed import Evidence, FeedVerdict
+from iopath_bench.pipeline.record.feed import FeedVerdict
+from iopath_bench.system.record.evidence import Evidence
 from iopath_bench.system.record.timeline import Phase
 from iopath_bench.system.record.volume import IoLimit
 

@@ -12,7 +12,6 @@ from iopath_bench.data.catalog import loaders_reading
 from iopath_bench.pcie.data_path import PathLinks
 from iopath_bench.pipeline.judge.feed.bottleneck import storage_is_capped, storage_may_limit
 from iopath_bench.pipeline.judge.feed.calibration import Calibration
-from iopath_bench.pipeline.judge.feed.evidence import evidence_for
 from iopath_bench.pipeline.judge.feed.findings import feed_findings
 from iopath_bench.pipeline.judge.feed.fixes import needs, ranked_fixes
 from iopath_bench.pipeline.judge.feed.host import host_findings
@@ -43,6 +42,7 @@ from iopath_bench.process.messages import Job, Message
 from iopath_bench.process.worker import run_worker
 from iopath_bench.system.run import Run, not_measured
 from iopath_bench.system.sampling.sampler import Sampler
+from iopath_bench.system.sampling.totals import evidence_for
 
 
 class Experiment:

@@ -1,10 +1,7 @@
 """`saturate --workload`: the user's own loader and step, timed against their true ceiling."""
 
 import os
-import threading
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 from msgspec.structs import replace
 
@@ -14,8 +11,8 @@ from iopath_bench.core.record import Record
 from iopath_bench.models.catalog import find_model
 from iopath_bench.pipeline.judge.feed.verification import measured_fixes, missed_predictions
 from iopath_bench.pipeline.judge.feed.workload import qualified
-from iopath_bench.pipeline.measure.inbox import Inbox
 from iopath_bench.pipeline.measure.observer import Observer
+from iopath_bench.pipeline.measure.reports import ProbeServer
 from iopath_bench.pipeline.messages import TimeWorkload, TrialDone, WorkloadReady
 from iopath_bench.pipeline.record.job import JobFeed
 from iopath_bench.pipeline.saturate.plan import find_demand
@@ -24,6 +21,7 @@ from iopath_bench.pipeline.watch.diagnosis import Diagnosis
 from iopath_bench.process.messages import Message
 from iopath_bench.process.worker import run_worker
 from iopath_bench.system.run import Listener, Run, not_measured, recording
+from iopath_bench.system.sampling.sampler import Sampler
 from iopath_bench.system.turns import taking_turn
 
 _THE_WORKLOADS_OWN = ("data", "scratch", "loader", "batch_size", "cache", "device")
@@ -101,21 +99,17 @@ class _Experiment:
             self._verify(job)
 
     def _measure(self, job: TimeWorkload) -> None:
-        run, ended = self._run, threading.Event()
+        run, probes, sampler = self._run, ProbeServer(), Sampler(self._run.now, "job")
         assert run.record.machine is not None
-        with closing(Inbox()) as inbox, ThreadPoolExecutor(1) as thread:
-            # From this process down, as the worker has no id yet.
-            observer = Observer(
-                os.getpid(), inbox, run.record.machine, self._profile.watch, run.clock_origin_s
-            )
-            following = thread.submit(observer.follow, ended.wait)
-            try:
-                self._time(replace(job, inbox=inbox.address))
-            finally:
-                ended.set()
-                following.result()
-                if self._diagnosis.feed.trial("delivered"):
-                    self._diagnosis.take(observer)
+        sampler.follow_process(os.getpid())  # from this process down, as the worker has no id yet
+        settings = self._profile.watch
+        observer = Observer(sampler, probes, run.record.machine, settings, run.clock_origin_s)
+        try:
+            with observer, sampler:
+                self._time(replace(job, inbox=probes.address))
+        finally:
+            if self._diagnosis.feed.trial("delivered"):
+                self._diagnosis.take(sampler, observer)
 
     def _verify(self, job: TimeWorkload) -> None:
         diagnosis, machine = self._diagnosis, self._run.record.machine

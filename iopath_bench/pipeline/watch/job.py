@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import psutil
 from msgspec.structs import replace
@@ -12,15 +12,14 @@ from msgspec.structs import replace
 from iopath_bench.core.errors import InputError, MeasurementError
 from iopath_bench.core.profile_schema import Profile
 from iopath_bench.core.record import Record
-from iopath_bench.pipeline.measure import signals
-from iopath_bench.pipeline.measure.ignored_signals import ignored_by_caller
-from iopath_bench.pipeline.measure.inbox import Inbox
-from iopath_bench.pipeline.measure.launching import job_name, launch
+from iopath_bench.pipeline.measure.launching import job_name, launched
 from iopath_bench.pipeline.measure.observer import Observer
+from iopath_bench.pipeline.measure.reports import ProbeServer
 from iopath_bench.pipeline.record.job import JobFeed
 from iopath_bench.pipeline.watch.diagnosis import Diagnosis
 from iopath_bench.pipeline.watch.serving import Publish
 from iopath_bench.system.run import Listener, Run, recording
+from iopath_bench.system.sampling.sampler import Sampler
 
 _SAVE_EVERY_S = 300
 _LAST_WORDS_S = 60
@@ -37,7 +36,7 @@ def watch_command(
     record, ended = Future[Record](), threading.Event()
     inbox = None
     with suppress(OSError):  # it can still be watched from outside
-        inbox = Inbox()
+        inbox = ProbeServer()
     began_s = time.monotonic()
 
     def watch() -> None:
@@ -56,11 +55,8 @@ def watch_command(
                 inbox.close()
             record.set_exception(error)
 
-    ignored = ignored_by_caller()
-    with signals.forwarding() as forward_to:
-        address = inbox.address if inbox else None
-        job = launch(command, address, ignored, output_to_stderr=output_to_stderr)
-        forward_to(job)
+    address = inbox.address if inbox else None
+    with launched(command, address, output_to_stderr=output_to_stderr) as job:
         with suppress(RuntimeError):  # no thread is to be had
             threading.Thread(target=watch, name="watch", daemon=True).start()
         job.wait()
@@ -111,13 +107,15 @@ def _follow(
     run: Run,
     diagnosis: Diagnosis,
     pid: int,
-    inbox: Inbox | None,
+    inbox: ProbeServer | None,
     profile: Profile,
     publish: Publish | None,
     has_ended: Callable[[float], bool],
 ) -> None:
     assert run.record.machine is not None
-    observer = Observer(pid, inbox, run.record.machine, profile.watch, run.clock_origin_s)
+    sampler = Sampler(run.now, "job")
+    sampler.follow_process(pid)
+    observer = Observer(sampler, inbox, run.record.machine, profile.watch, run.clock_origin_s)
     end_s, save_at_s = profile.watch.duration_s or float("inf"), _SAVE_EVERY_S
     publish_at_s = 0.0
 
@@ -125,17 +123,17 @@ def _follow(
         nonlocal save_at_s, publish_at_s
         if publish and run.now() >= publish_at_s:
             publish_at_s = run.now() + profile.watch.serve_every_s
-            diagnosis.take(observer)
+            diagnosis.take(sampler, observer)
             publish(run.record)
         # A job's end can take iopath with it, as when Slurm's time is up.
         if run.now() >= save_at_s:
             save_at_s += _SAVE_EVERY_S
-            diagnosis.take(observer)
+            diagnosis.take(sampler, observer)
             run.checkpoint()
         return has_ended(max(0, min(after_s, end_s - run.now()))) or run.now() >= end_s
 
-    with ExitStack() as stack:
-        stack.callback(diagnosis.take, observer)
-        if inbox:
-            stack.callback(inbox.close)
-        observer.follow(is_over)
+    try:
+        with observer:
+            sampler.run(is_over)
+    finally:
+        diagnosis.take(sampler, observer)

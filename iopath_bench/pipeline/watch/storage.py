@@ -6,7 +6,6 @@ from iopath_bench.core.errors import MeasurementError
 from iopath_bench.data.catalog import ReadPattern
 from iopath_bench.data.messages import CheckFiles, Files, FilesChecked
 from iopath_bench.pipeline.judge.feed.bottleneck import storage_is_capped
-from iopath_bench.pipeline.judge.feed.evidence import evidence_for
 from iopath_bench.pipeline.judge.job.loading import loading_of
 from iopath_bench.pipeline.messages import Conditions, TimeReads, TrialDone
 from iopath_bench.pipeline.record.feed import MORE_READERS, Trial, TrialName
@@ -15,6 +14,7 @@ from iopath_bench.pipeline.settings import SaturateSettings
 from iopath_bench.process.worker import run_worker
 from iopath_bench.system.run import Run
 from iopath_bench.system.sampling.sampler import Sampler
+from iopath_bench.system.sampling.totals import evidence_for
 
 _MAX_READERS = 32
 _LARGEST_WHOLE_BYTES, _PIECE_BYTES = 2**23, 2**20

@@ -1,7 +1,7 @@
 """Raw samples. Every `time_s` in a record counts from the start of its run, on one clock."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import ClassVar, Literal, Self
 
 import msgspec
 
@@ -9,6 +9,7 @@ from iopath_bench.core.structs import Frozen, Interval
 from iopath_bench.system.record.pci import Link
 
 Phase = Literal["start-up", "steady", "epoch-boundary", "checkpoint", "evaluation"]
+SpanKind = Literal["wait", "work", "save"]
 Throttle = Literal[
     "application-clocks",
     "power-cap",
@@ -24,10 +25,36 @@ def unusual(throttles: Iterable[Throttle] | None) -> list[Throttle]:
     return [reason for reason in throttles or () if reason != "power-cap"]
 
 
-class HostSample(Frozen, frozen=True, kw_only=True):
-    """Running totals. "Job" is the measured process and all its descendants."""
+class Sample(Frozen, frozen=True, kw_only=True):
+    COUNTERS: ClassVar[tuple[str, ...]] = ()
+    """The fields that are running totals."""
+    GAUGES: ClassVar[tuple[str, ...]] = ()
+    """Those that stand for the time since the sample before, and can be averaged."""
 
     time_s: float
+
+    def since(self, earlier: Self) -> dict[str, float]:
+        """Each counter's growth (0 if it wrapped), and each gauge times the seconds between."""
+        seconds, amounts = self.time_s - earlier.time_s, {}
+        for name in self.COUNTERS:
+            before, now = getattr(earlier, name), getattr(self, name)
+            if before is not None and now is not None:
+                amounts[name] = max(0, now - before)
+        for name in self.GAUGES:
+            if (value := getattr(self, name)) is not None:
+                amounts[name] = value * seconds
+        return amounts
+
+
+class HostSample(Sample, frozen=True, kw_only=True):
+    """Running totals. "Job" is the measured process and all its descendants."""
+
+    COUNTERS = (
+        *("job_cpu_s", "job_run_queue_s", "job_requested_bytes", "job_storage_bytes"),
+        *("busy_cpu_s", "stolen_cpu_s", "throttled_s", "workers_started"),
+    )
+    GAUGES = ("cpu_reference_s", "busy_worker_threads")
+
     job_cpu_s: float
     job_run_queue_s: float | None
     job_requested_bytes: int | None
@@ -38,7 +65,7 @@ class HostSample(Frozen, frozen=True, kw_only=True):
     stolen_cpu_s: float | None = None
     """The part of that which a hypervisor gave to other guests."""
     throttled_s: float | None
-    yardstick_s: float | None = None
+    cpu_reference_s: float | None = msgspec.field(default=None, name="yardstick_s")
     """Not a total: the CPU time of a fixed piece of work, which shows the cores' speed."""
     workers_started: int | None = None
     busy_worker_threads: int | None = None
@@ -46,8 +73,12 @@ class HostSample(Frozen, frozen=True, kw_only=True):
     fewest_worker_cpus: int | None = None
 
 
-class GpuSample(Frozen, frozen=True, kw_only=True):
-    time_s: float
+class GpuSample(Sample, frozen=True, kw_only=True):
+    GAUGES = (
+        *("utilization_fraction", "sm_activity_fraction", "power_w", "sm_clock_hz"),
+        *("received_bytes_per_s", "sent_bytes_per_s"),
+    )
+
     utilization_fraction: float | None
     sm_activity_fraction: float | None
     power_w: float | None
@@ -63,10 +94,11 @@ class GpuSample(Frozen, frozen=True, kw_only=True):
     throttles: tuple[Throttle, ...] | None = None
 
 
-class NodeSample(Frozen, frozen=True, kw_only=True):
+class NodeSample(Sample, frozen=True, kw_only=True):
     """Running totals over all CPUs, and the memory as it stood."""
 
-    time_s: float
+    COUNTERS = ("user_cpu_s", "system_cpu_s", "io_wait_s", "stolen_cpu_s", "idle_cpu_s")
+
     user_cpu_s: float
     system_cpu_s: float
     io_wait_s: float
@@ -76,10 +108,14 @@ class NodeSample(Frozen, frozen=True, kw_only=True):
     cached_bytes: int | None
 
 
-class DiskSample(Frozen, frozen=True, kw_only=True):
+class DiskSample(Sample, frozen=True, kw_only=True):
     """Running totals of everyone's use of one block device."""
 
-    time_s: float
+    COUNTERS = (
+        *("reads", "read_bytes", "read_wait_s"),
+        *("writes", "written_bytes", "write_wait_s", "busy_s"),
+    )
+
     name: str
     reads: int
     read_bytes: int
@@ -89,16 +125,12 @@ class DiskSample(Frozen, frozen=True, kw_only=True):
     write_wait_s: float
     busy_s: float
 
-    def since(self, earlier: "DiskSample") -> dict[str, float]:
-        """How much each total grew. One that wrapped round gives 0."""
-        totals = self.__struct_fields__[2:]
-        return {name: max(0, getattr(self, name) - getattr(earlier, name)) for name in totals}
 
-
-class ProgressSample(Frozen, frozen=True, kw_only=True):
+class ProgressSample(Sample, frozen=True, kw_only=True):
     """Running totals of one training process, over all phases."""
 
-    time_s: float
+    COUNTERS = ("samples", "wait_s")
+
     pid: int
     samples: int
     wait_s: float
@@ -108,7 +140,7 @@ class Span(Frozen, frozen=True, kw_only=True):
     """A stretch of a training thread's time. `work` is whatever it did between the others."""
 
     pid: int
-    kind: Literal["wait", "work", "save"]
+    kind: SpanKind
     phase: Phase
     start_s: float
     end_s: float

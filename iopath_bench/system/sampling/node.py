@@ -1,80 +1,84 @@
 """The whole node's counters: its CPUs, memory and disks."""
 
 import os
-from collections.abc import Collection, Iterable
-from typing import NamedTuple
+import time
+import zlib
+from collections.abc import Collection
+from typing import Any
+
+import psutil
 
 from iopath_bench.system import attributes
+from iopath_bench.system.read_counters import disk_counters
 from iopath_bench.system.record.timeline import DiskSample, NodeSample
-from iopath_bench.system.sampling.process_tree import TICKS_PER_S
 
-_SECTOR_BYTES = 512  # in /proc/diskstats, whatever the device's own
+CpuTimes = dict[int, Any]
+"""psutil's, by the CPU's number."""
 
-
-class CpuTimes(NamedTuple):
-    user_s: float = 0
-    system_s: float = 0
-    io_wait_s: float = 0
-    stolen_s: float = 0
-    idle_s: float = 0
-
-    @property
-    def busy_s(self) -> float:
-        """Not free, whoever used it: a hypervisor too."""
-        return self.user_s + self.system_s + self.stolen_s
+_REFERENCE_TEXT = b"".join(b"%d" % (number * number) for number in range(1500))
 
 
-def read_cpus() -> dict[int, CpuTimes]:
-    cpus = {}
-    for line in (attributes.read("/proc/stat") or "").splitlines():
-        name, *columns = line.split(maxsplit=9)
-        if name.startswith("cpu") and name[3:].isdigit():
-            user, nice, system, idle, io_wait, irq, softirq, stolen = map(int, columns[:8])
-            ticks = (user + nice, system + irq + softirq, io_wait, stolen, idle)
-            cpus[int(name[3:])] = CpuTimes(*(count / TICKS_PER_S for count in ticks))
-    return cpus
+def cpu_times() -> CpuTimes:
+    """psutil lists only the online CPUs, and drops their numbers."""
+    times = psutil.cpu_times(percpu=True)
+    online = attributes.read_cpu_list("/sys/devices/system/cpu/online")
+    return dict(zip(online if len(online) == len(times) else range(len(times)), times, strict=True))
 
 
-def total_of(cpus: dict[int, CpuTimes], chosen: Collection[int]) -> CpuTimes | None:
-    """`None` in the sandboxes that show nothing but zeros."""
-    total = _added(times for number, times in cpus.items() if number in chosen)
-    return total if any(total) else None
+def cpu_use(before: CpuTimes, now: CpuTimes, cpus: Collection[int]) -> dict[str, float]:
+    """Anyone's use of those CPUs, a hypervisor's too. Nothing in sandboxes that show only zeros."""
+    pairs = [(before[cpu], now[cpu]) for cpu in cpus if cpu in before and any(now.get(cpu, ()))]
+    stolen_s = max(0, sum(later.steal - earlier.steal for earlier, later in pairs))
+    used_s = max(0, sum(_used_s(later) - _used_s(earlier) for earlier, later in pairs))
+    return {"busy_cpu_s": used_s + stolen_s, "stolen_cpu_s": stolen_s} if pairs else {}
 
 
-def _added(times: Iterable[CpuTimes]) -> CpuTimes:
-    return CpuTimes(*(round(sum(column), 2) for column in zip(*times, strict=True)))
+def _used_s(cpu: Any) -> float:
+    return float(cpu.user + cpu.nice + cpu.system + cpu.irq + cpu.softirq)
 
 
-def node_sample(time_s: float, cpus: dict[int, CpuTimes]) -> NodeSample:
-    total, memory = _added(cpus.values()), attributes.read_meminfo()
+def cpu_reference_s() -> float | None:
+    """The CPU time of a fixed piece of work, as a shared host's cores change speed unannounced.
+
+    It is a few tenths of a millisecond, so `None` where the clock is too coarse.
+    """
+    zlib.compress(_REFERENCE_TEXT)  # into the caches
+    began_s = time.thread_time()
+    zlib.compress(_REFERENCE_TEXT)
+    return round(time.thread_time() - began_s, 7) or None
+
+
+def node_sample(time_s: float, cpus: CpuTimes) -> NodeSample:
+    def total_s(*columns: str) -> float:
+        return round(sum(getattr(cpu, name) for cpu in cpus.values() for name in columns), 2)
+
+    memory = psutil.virtual_memory()
     return NodeSample(
         time_s=time_s,
-        user_cpu_s=total.user_s,
-        system_cpu_s=total.system_s,
-        io_wait_s=total.io_wait_s,
-        stolen_cpu_s=total.stolen_s,
-        idle_cpu_s=total.idle_s,
-        available_memory_bytes=memory.get("MemAvailable"),
-        cached_bytes=memory.get("Cached"),
+        user_cpu_s=total_s("user", "nice"),
+        system_cpu_s=total_s("system", "irq", "softirq"),
+        io_wait_s=total_s("iowait"),
+        stolen_cpu_s=total_s("steal"),
+        idle_cpu_s=total_s("idle"),
+        available_memory_bytes=memory.available,
+        cached_bytes=memory.cached,
     )
 
 
 def disk_samples(time_s: float) -> list[DiskSample]:
-    """Of whole devices that have ever been used. The columns are the kernel's iostats.rst."""
-    whole = set(os.listdir("/sys/block")) if os.path.isdir("/sys/block") else set()
-    rows = (line.split()[2:14] for line in (attributes.read("/proc/diskstats") or "").splitlines())
+    """Of whole devices that have ever been used."""
     return [
         DiskSample(
             time_s=time_s,
-            name=row[0],
-            reads=int(row[1]),
-            read_bytes=int(row[3]) * _SECTOR_BYTES,
-            read_wait_s=int(row[4]) / 1000,
-            writes=int(row[5]),
-            written_bytes=int(row[7]) * _SECTOR_BYTES,
-            write_wait_s=int(row[8]) / 1000,
-            busy_s=int(row[10]) / 1000,
+            name=name,
+            reads=disk.read_count,
+            read_bytes=disk.read_bytes,
+            read_wait_s=disk.read_time / 1000,
+            writes=disk.write_count,
+            written_bytes=disk.write_bytes,
+            write_wait_s=disk.write_time / 1000,
+            busy_s=disk.busy_time / 1000,
         )
-        for row in rows
-        if len(row) == 12 and row[0].replace("/", "!") in whole and (row[1], row[5]) != ("0", "0")
+        for name, disk in disk_counters().items()
+        if (disk.read_count or disk.write_count) and os.path.exists(f"/sys/block/{name}")
     ]

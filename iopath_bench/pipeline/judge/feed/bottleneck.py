@@ -2,7 +2,8 @@
 
 import math
 
-from iopath_bench.pipeline.record.feed import Bottleneck, Evidence, Feed, FeedVerdict, Trial
+from iopath_bench.pipeline.record.feed import Bottleneck, Feed, FeedVerdict, Trial
+from iopath_bench.system.record.evidence import Evidence
 from iopath_bench.system.record.machine import Machine
 
 # Workers hand batches over through pipes and locks, so even a saturated job leaves a little idle.

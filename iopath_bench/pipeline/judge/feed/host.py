@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding
 from iopath_bench.pipeline.judge.feed.restarts import epoch_s, restart_s
-from iopath_bench.pipeline.record.feed import Evidence, Feed
+from iopath_bench.pipeline.record.feed import Feed
+from iopath_bench.system.record.evidence import Evidence
 from iopath_bench.system.record.machine import Machine
 
 _THREADS_OF_A_POOL = 4  # a worker has its own and its queue's, and at times another

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from iopath_bench.pipeline.judge.feed.evidence import free_cores
 from iopath_bench.pipeline.record.feed import Feed, Trial
+from iopath_bench.system.record.evidence import free_cores
 from iopath_bench.system.record.machine import Machine
 
 _MAX_CORES_FOR_A_WORKER = 1.2  # beyond that it has threads, and may leave no CPU idle

@@ -94,7 +94,7 @@ def _attempt(feed: FeedVerdict, fix: Fix, trial: Trial, machine: Machine) -> _At
     if fix.limited_next_by not in ("cpu", "workers"):  # it has CPU time to spare
         return _Attempt(trial, 0, 0)
     basis = feed.trial("delivered" if feed.bottleneck in ("cpu", "workers") else "decode")
-    then_s, now_s = basis and basis.evidence.yardstick_s, trial.evidence.yardstick_s
+    then_s, now_s = basis and basis.evidence.cpu_reference_s, trial.evidence.cpu_reference_s
     return _Attempt(
         trial,
         stolen_fraction=(trial.evidence.stolen_cores or 0) / len(machine.allowed_cpus),

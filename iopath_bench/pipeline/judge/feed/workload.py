@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from iopath_bench.core.findings import Finding
 from iopath_bench.core.record import Record
 from iopath_bench.pipeline.judge.feed import noise
-from iopath_bench.pipeline.judge.feed.evidence import evidence_for
 from iopath_bench.pipeline.record.job import JobFeed
 from iopath_bench.pipeline.settings import Thresholds
+from iopath_bench.system.sampling.totals import evidence_for
 
 _MOSTLY_FRACTION = 0.5
 

@@ -1,8 +1,8 @@
 """The cores that a watched job could still have."""
 
-from iopath_bench.pipeline.judge.feed.evidence import free_cores
 from iopath_bench.pipeline.judge.job.loading import loading_of
 from iopath_bench.pipeline.record.job import JobFeed
+from iopath_bench.system.record.evidence import free_cores
 from iopath_bench.system.record.machine import Machine
 
 _MAX_CORES_FOR_A_WORKER = 1.25  # more shows that other threads were counted with the workers

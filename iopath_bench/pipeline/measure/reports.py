@@ -14,7 +14,7 @@ from iopath_bench.pipeline.record.job import BlindSpot, JobLoader
 
 _CREDENTIALS = struct.Struct("3i")
 _CHUNK_BYTES = 2**20
-_LONGEST_LINE_BYTES = 2**24
+_MAX_LINE_BYTES = 2**24
 
 Kind = Literal["open", "fetch", "end", "save", "backward", "captured-backward"]
 
@@ -45,14 +45,15 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     doing: tuple[Kind, int, int] | None = None
     """The start of a call that has not returned."""
     doing_loop: int = 0
-    place: tuple[str, str | None] | None = None
+    location: tuple[str, str | None] | None = None
+    """Where the training thread is, if between calls: its line, and the method under that."""
     loads_in_python: bool | None = None
     blind_spots: tuple[BlindSpot, ...] = ()
     rank: int | None = None
     gpu_uuid: str | None = None
 
 
-class Inbox:
+class ProbeServer:
     """An abstract socket: no file to leave behind, and no port. Closing it stops every probe."""
 
     def __init__(self) -> None:
@@ -76,8 +77,10 @@ class Inbox:
         for sender, (pid, pending) in list(self._senders.items()):
             while chunk := _read(sender):
                 *lines, pending = (pending + chunk).split(b"\n")
-                yield from ((pid, report) for line in lines if (report := self._decode(line)))
-                pending = pending[-_LONGEST_LINE_BYTES:]
+                for line in lines:
+                    with suppress(msgspec.DecodeError):
+                        yield pid, self._decoder.decode(line)
+                pending = pending[-_MAX_LINE_BYTES:]
                 if len(chunk) < _CHUNK_BYTES:
                     break
             self._senders[sender] = pid, pending
@@ -94,12 +97,6 @@ class Inbox:
             self._senders[sender] = pid, b""
         else:
             sender.close()
-
-    def _decode(self, line: bytes) -> Report | None:
-        try:
-            return self._decoder.decode(line)
-        except msgspec.DecodeError:
-            return None
 
 
 def _read(sender: socket.socket) -> bytes | None:

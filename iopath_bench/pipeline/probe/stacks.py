@@ -1,4 +1,4 @@
-"""Where a thread is. No source text is taken, as it could hold a secret."""
+"""Reads the job's stacks. No source text is taken, as it could hold a secret."""
 
 from __future__ import annotations
 
@@ -11,14 +11,22 @@ import sys
 import threading
 from types import CodeType, FrameType
 
-from .wrapping import UNSEEN_FILE
+from .wrapping import HIDDEN_FILE
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _COLLECTING_CAN_DEADLOCK = sys.version_info[:2] == (3, 11)  # CPython's gh-106883
 _PARTS_OF_A_CALL = ("CALL", "PRECALL", "CALL_METHOD", "CALL_FUNCTION")
 
 
-def current_frames() -> dict[int, FrameType]:
+def sample(trainer: int | None, *, has_python_maps: bool) -> dict[str, object]:
+    """One look at the stacks, as fields of a report. `trainer` is a thread, if between calls."""
+    frames = _current_frames()
+    frame = frames.get(trainer or 0)
+    in_python = any(map(_is_a_tensorflow_callback, frames.values())) if has_python_maps else None
+    return {"location": frame and _location(frame), "loads_in_python": in_python}
+
+
+def _current_frames() -> dict[int, FrameType]:
     """Of the other threads."""
     if _COLLECTING_CAN_DEADLOCK and gc.isenabled():
         # In one instruction, so that no thread of the job's runs while the collector is off.
@@ -30,7 +38,7 @@ def current_frames() -> dict[int, FrameType]:
     return frames
 
 
-def place_of(top: FrameType) -> tuple[str, str | None]:
+def _location(top: FrameType) -> tuple[str, str | None]:
     """The innermost line of the job's own code, and the method that is running under it."""
     where = _own_line(top)
     if top.f_code.co_name == "synchronize":  # torch's is written in Python
@@ -41,27 +49,27 @@ def place_of(top: FrameType) -> tuple[str, str | None]:
 def calling_line() -> str | None:
     """The line of the job's own code that made the call which the probe is now watching."""
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code.co_filename != UNSEEN_FILE:
+    while frame and frame.f_code.co_filename != HIDDEN_FILE:
         frame = frame.f_back
     return _own_line(frame) if frame else None
 
 
 def _own_line(top: FrameType) -> str:
     own: FrameType | None = top
-    while own and _is_a_librarys(own.f_code.co_filename):
+    while own and _is_library_code(own.f_code.co_filename):
         own = own.f_back
     shown = own or top
     return f"{os.path.basename(shown.f_code.co_filename)}:{shown.f_lineno}"
 
 
-def is_a_tensorflow_callback(frame: FrameType) -> bool:
+def _is_a_tensorflow_callback(frame: FrameType) -> bool:
     """Whether this thread runs a `py_function` or the like."""
     while frame.f_back:
         frame = frame.f_back
     return frame.f_code.co_filename.endswith("script_ops.py")
 
 
-def _is_a_librarys(path: str) -> bool:
+def _is_library_code(path: str) -> bool:
     return "-packages/" in path or path.startswith(("<", _STANDARD_LIBRARY))
 
 

@@ -1,19 +1,19 @@
-"""What a ledger has added up."""
+"""What one training thread's calls add up to."""
 
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from iopath_bench.pipeline.measure.inbox import Call
+from iopath_bench.pipeline.measure.reports import Call
 from iopath_bench.pipeline.record.job import JobLoader, Loop, Place, Training
 from iopath_bench.system.record.timeline import Phase
 
 JUDGED: tuple[Phase, ...] = ("steady", "epoch-boundary")
-_MAX_PLACES, _PLACES_KEPT, _LOOPS_KEPT = 2048, 8, 8
+_MAX_LOCATIONS, _LOCATIONS_KEPT, _LOOPS_KEPT = 2048, 8, 8
 
 
 @dataclass
-class Totals:
+class PhaseTotals:
     phases_ns: Counter[Phase] = field(default_factory=Counter)
     waits_ns: Counter[Phase] = field(default_factory=Counter)
     waits_cpu_ns: Counter[Phase] = field(default_factory=Counter)
@@ -21,14 +21,14 @@ class Totals:
     evaluation_waits_by_loader_ns: Counter[int] = field(default_factory=Counter)
     evaluation_start_wait_ns: int = 0
     waits_by_active_workers_ns: Counter[int] = field(default_factory=Counter)
-    unsorted_ns: Counter[str] = field(default_factory=Counter)
-    unsorted_waits_ns: Counter[str] = field(default_factory=Counter)
+    unclassified_ns: Counter[str] = field(default_factory=Counter)
+    unclassified_waits_ns: Counter[str] = field(default_factory=Counter)
     batches: int = 0
     samples: int | None = 0
     epoch_boundaries: int = 0
     checkpoints: int = 0
     loads_in_python: Counter[bool] = field(default_factory=Counter)
-    places: Counter[tuple[str, str | None]] = field(default_factory=Counter)
+    locations: Counter[tuple[str, str | None]] = field(default_factory=Counter)
 
     def add_wait(self, call: Call, phase: Phase, *, is_at_an_edge: bool) -> None:
         took_ns = call.end_ns - call.start_ns
@@ -47,14 +47,14 @@ class Totals:
         self.batches += 1
         self.samples = None if self.samples is None or samples is None else self.samples + samples
 
-    def add_place(self, place: tuple[str, str | None]) -> None:
-        is_room = place in self.places or len(self.places) < _MAX_PLACES
-        self.places[place if is_room else ("elsewhere", None)] += 1
+    def add_location(self, location: tuple[str, str | None]) -> None:
+        is_room = location in self.locations or len(self.locations) < _MAX_LOCATIONS
+        self.locations[location if is_room else ("elsewhere", None)] += 1
 
     def training(self, loader_of: Callable[[int], JobLoader], usual_loader: int) -> Training:
         longest = _largest(self.waits_by_loader_ns)
         evaluated = _largest(self.evaluation_waits_by_loader_ns)
-        found, looks = self.places.total(), self.loads_in_python.total()
+        found, looks = self.locations.total(), self.loads_in_python.total()
         by_workers = self.waits_by_active_workers_ns
         worker_ns = sum(count * ns for count, ns in by_workers.items())
         return Training(
@@ -75,11 +75,13 @@ class Totals:
             python_fraction=self.loads_in_python[True] / looks if looks else None,
             places=tuple(
                 Place(where=where, method=method, fraction=count / found)
-                for (where, method), count in self.places.most_common(_PLACES_KEPT)
+                for (where, method), count in self.locations.most_common(_LOCATIONS_KEPT)
             ),
             unsorted_loops=tuple(
-                Loop(where=where, duration_s=ns / 1e9, wait_s=self.unsorted_waits_ns[where] / 1e9)
-                for where, ns in self.unsorted_ns.most_common(_LOOPS_KEPT)
+                Loop(
+                    where=where, duration_s=ns / 1e9, wait_s=self.unclassified_waits_ns[where] / 1e9
+                )
+                for where, ns in self.unclassified_ns.most_common(_LOOPS_KEPT)
             ),
         )
 
