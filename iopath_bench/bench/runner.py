@@ -1,40 +1,41 @@
-"""Lists the cases, runs each, and keeps the record judged as they end."""
+"""Lists the cases of any kind, runs those that are waiting, and keeps the record judged."""
 
 import math
 import os
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from iopath_bench.bench.attempt import Attempt
-from iopath_bench.bench.follow_ups import find_largest_batch, once_through, with_recovery
-from iopath_bench.bench.input_path import with_input_paths
-from iopath_bench.bench.judge.conclusions import with_conclusions
-from iopath_bench.bench.judge.findings import bench_findings, is_unsteady
-from iopath_bench.bench.matrix import Hardware, Lister
-from iopath_bench.bench.record.models import (
-    Benchmark,
-    MaxBatchCase,
-    ScalingCase,
-    TrainCase,
-    label_of,
-)
-from iopath_bench.bench.resuming import require_the_same_machine, resumed
+from iopath_bench.bench.kinds import Kind, judged, kind_named
+from iopath_bench.bench.measure.attempt import Attempt
+from iopath_bench.bench.messages import Hardware, Survey
+from iopath_bench.bench.record.cases import Case
+from iopath_bench.bench.record.models import ModelCase
+from iopath_bench.bench.record.operators import OpCase
+from iopath_bench.bench.resuming import require_the_same_machine
 from iopath_bench.bench.settings import Matrix
-from iopath_bench.bench.skip_reasons import obstacle_to
-from iopath_bench.bench.survey import survey
-from iopath_bench.core.errors import InputError
+from iopath_bench.core.errors import InputError, MeasurementError
+from iopath_bench.core.findings import Finding
 from iopath_bench.core.overwriting import PROFILER_TRACES, require_replaceable
 from iopath_bench.core.profile_schema import Profile
 from iopath_bench.core.record import Record
 from iopath_bench.data.record import Framework
 from iopath_bench.models.catalog import all_models, is_own, split_size
-from iopath_bench.system.clock_sync import clock_findings
-from iopath_bench.system.host import is_clock_synced
+from iopath_bench.process.messages import Job, Message
+from iopath_bench.process.scratch import Scratch, default_scratch, scratch_folder
+from iopath_bench.process.torchrun import Cluster, torchrun
+from iopath_bench.process.worker import run_worker
+from iopath_bench.system.installed import require_framework
+from iopath_bench.system.machine import has_gpu
 from iopath_bench.system.run import Run
 from iopath_bench.system.turns import taking_turn
+
+C = TypeVar("C", bound=Case)
+M = TypeVar("M", bound=ModelCase)
 
 
 class Runner:
@@ -45,132 +46,119 @@ class Runner:
         *,
         data: str | Path | None = None,
         trace: str | Path | None = None,
-    ) -> None:
-        self._run, self._profile, self._settings = run, profile, profile.bench
-        self._data, self._trace = data, None if trace is None else Path(trace).absolute()
-        self._cases: list[Benchmark] = []
-        self._other_findings = list(run.record.findings)
-        if self._trace and not os.access(self._trace.parent, os.W_OK):
-            raise InputError(f"cannot write {trace}: its folder is missing, or closed to you.")
-        if data is not None and not os.path.isdir(data):
-            raise InputError(f"{data} is no folder.")
-
-    def plan(
-        self,
-        matrices: Sequence[tuple[str, Matrix]],
-        earlier: Record | None,
-        *,
         sizes_every_model: bool = False,
     ) -> None:
-        record = self._run.record
-        if earlier:
-            require_the_same_machine(earlier, record)
-            record.benchmarks = earlier.benchmarks  # an interrupt now must not lose them
-        hardware, names = self._survey([matrix for _, matrix in matrices])
-        lister = Lister(hardware, self._settings, names, sizes_every_model)
-        listed = (case for kind, matrix in matrices for case in lister.cases_of(kind, matrix))
-        distinct = {case.identity: case for case in listed}.values()
-        self._cases = [replace(c, skipped=obstacle_to(c, hardware)) for c in distinct]
-        if earlier:
-            self._cases = resumed(self._cases, earlier)
-        for place, case in enumerate(self._cases):
-            if trace := self._trace_of(place, case):
-                require_replaceable(Path(trace), PROFILER_TRACES)
-        if not record.checks:
-            clock = clock_findings(is_clock_synced())
-            self._other_findings += [replace(one, advisory=True) for one in clock]
+        """Without `sizes_every_model`, a matrix's input sizes are for classifiers alone."""
+        assert run.record.machine is not None
+        self.run, self.machine = run, run.record.machine
+        self.profile, self.settings = profile, profile.bench
+        self.data, self.sizes_every_model = data, sizes_every_model
+        self._trace = None if trace is None else Path(trace).absolute()
+        self._entries: list[tuple[Kind[Any], Matrix]] = []
+        self._cases: dict[object, Any] = {}
+        self._other_findings = list(run.record.findings)
+        if self._trace and not os.access(self._trace.parent, os.W_OK):
+            raise InputError(f"cannot write {trace}: its folder is missing or not writable.")
+        if data is not None and not os.path.isdir(data):
+            raise InputError(f"{data} is not a folder.")
 
-    def _survey(self, matrices: list[Matrix]) -> tuple[Hardware, dict[str, str]]:
+    def carry_out(
+        self, entries: Sequence[tuple[str, Matrix]], earlier: Record | None = None
+    ) -> None:
+        """Each entry is a kind's name, and a matrix. The finished cases of `earlier` are kept."""
+        if earlier:
+            require_the_same_machine(earlier, self.run.record)
+            self.run.record.benchmarks = earlier.benchmarks  # an interrupt now must not lose them
+        self._entries = [(kind_named(name), matrix) for name, matrix in entries]
+        listed = [case for kind, matrix in self._entries for case in kind.cases(self, matrix)]
+        finished = [case for case in (earlier.benchmarks if earlier else ()) if case.is_finished]
+        self._cases = {case.identity: case for case in (*listed, *finished)}
+        for path in filter(None, map(self.trace_of, listed)):
+            require_replaceable(Path(path), PROFILER_TRACES)
+        self.keep()
+        for name in dict.fromkeys(name for name, _ in entries):
+            own = (case for case in self._cases.values() if case.kind == name)
+            kind_named(name).measure(self, [c for c in own if not (c.skipped or c.attempts)])
+
+    def keep(self, *cases: Case, finding: Finding | None = None) -> None:
+        """Puts them in the record, judges it anew, and saves it."""
+        self._cases |= {case.identity: case for case in cases}
+        self._other_findings += filter(None, [finding])
+        asked = (kind for kind, _ in self._entries)
+        concluded, findings = judged(self._cases.values(), self.settings, asked)
+        self._cases |= {case.identity: case for case in concluded}
+        self.run.record.benchmarks = list(self._cases.values())
+        self.run.record.findings = [*self._other_findings, *findings]
+        self.run.checkpoint()
+
+    def cases_of(self, case_type: type[C]) -> list[C]:
+        return [case for case in self._cases.values() if isinstance(case, case_type)]
+
+    @cached_property
+    def hardware(self) -> Hardware:
+        """A worker finds it, and also the models that the catalog lacks."""
+        matrices = [matrix for kind, matrix in self._entries if kind.uses_device]
         names = {split_size(name)[0] for matrix in matrices for name in matrix.models}
-        own = {name: _own_model(name) for name in names if is_own(name)}
+        for path in (name.rpartition(":")[0] for name in names if is_own(name)):
+            if not os.path.isfile(path):
+                raise InputError(f"there is no file {path}.", "name a model as FILE.py:FUNCTION.")
+        unlisted = sorted(name for name in names - all_models().keys() if not is_own(name))
         only_keras = all(set(matrix.frameworks) == {"tensorflow"} for matrix in matrices)
-        unlisted = sorted(names - own.keys() - all_models().keys())
         framework: Framework = "tensorflow" if only_keras and not unlisted else "torch"
-        hardware, found = survey(self._run, self._settings, framework, unlisted)
-        return hardware, found | own
+        require_framework(framework)
+        found, wants_gpu = Hardware(), self.settings.device == "auto"
+        if wants_gpu or unlisted:
+            (answer,) = self.work(Survey(framework, unlisted))
+            assert isinstance(answer, Hardware)
+            found = answer if wants_gpu else replace(found, models=answer.models)
+        if wants_gpu and found.is_cpu and has_gpu(self.machine):
+            hint = "check that its build suits the driver, or pass --device cpu."
+            raise MeasurementError(f"this machine has a GPU, but {framework} cannot use it.", hint)
+        if self.settings.lock_clocks_hz and (found.is_cpu or not self.machine.gpus):
+            raise InputError("--lock-clocks needs an NVIDIA GPU, and this run uses none.")
+        return found
 
-    def carry_out(self) -> None:
-        self._judge()
-        on_cpu = {case.device == "cpu" for case in self._cases if not case.skipped}
-        with taking_turn(self._run, all_cores=any(on_cpu), gpus=not all(on_cpu)):
-            for place, case in enumerate(self._cases):
-                if not (case.skipped or case.attempts):
-                    self._keep(place, self._measure(place, case))
-        if self._settings.input_path:
-            for cases, findings in with_input_paths(
-                self._run, self._cases, self._profile, self._data
-            ):
-                self._cases = cases
-                self._other_findings += findings
-                self._judge()
+    def work(
+        self, job: Job, title: str = "", ranks: int | None = None, **hooks: Callable[..., None]
+    ) -> list[Message]:
+        """In a fresh worker; with `ranks`, in that many under torchrun."""
 
-    def _measure(self, place: int, case: Benchmark) -> Benchmark:
-        title = f"{place + 1} of {len(self._cases)}: {label_of(case)}"
+        def progress(doing: str, detail: str) -> None:
+            self.run.progress(*(title, f"{doing} {detail}") if title else (doing, detail))
 
-        def attempt(one: Benchmark) -> Attempt:
-            return Attempt(self._run, self._settings, one, title, lambda c: self._keep(place, c))
+        return run_worker(
+            job,
+            stall_timeout_s=self.settings.stall_timeout_s,
+            on_progress=progress,
+            launcher=torchrun(Cluster(), ranks)[0] if ranks else (),
+            **hooks,
+        )
 
-        options = {"threads": self._threads(case), "trace": self._trace_of(place, case)}
-        if isinstance(case, MaxBatchCase):
-            return find_largest_batch(case, attempt, options, self._settings.most_batch)
+    def attempt(self, case: M, *, is_distributed: bool = False) -> Attempt[M]:
+        again = ", again" if self._cases[case.identity].attempts else ""
+        title = f"{self._number(case)} of {len(self._cases)}: {case.label}{again}"
+        return Attempt(self, case, title, case.rank_count if is_distributed else None)
 
-        if isinstance(case, ScalingCase) and self._recovers(case):
-            once = partial(with_recovery, case, attempt, options, self._profile)
-        else:
-            once = partial(once_through, case, attempt, options)
+    def turn(self, cases: Sequence[ModelCase | OpCase]) -> AbstractContextManager[None]:
+        on_cpu = [case.device == "cpu" for case in cases]
+        return taking_turn(self.run, all_cores=any(on_cpu), gpus=not all(on_cpu))
 
-        tries = [once()]
-        while is_unsteady(tries[-1], self._settings) and len(tries) <= self._settings.retries:
-            self._keep(place, tries[-1])  # an interrupt must not lose it
-            title += ", again"
-            tries.append(once())
-        steadiest = min(tries, key=lambda one: (not one.has_run, one.spread_fraction or 0))
-        return replace(steadiest, attempts=len(tries))
+    def threads(self, ranks: int) -> int:
+        return max(1, math.floor(self.machine.usable_cores / ranks))
 
-    def _recovers(self, case: ScalingCase) -> bool:
-        """Once for each model and strategy, on its most ranks."""
-        kin = [
-            other
-            for other in self._cases
-            if isinstance(other, ScalingCase)
-            and (other.model, other.strategy) == (case.model, case.strategy)
-            and (other.attempts or not other.skipped)
-        ]
-        chosen = max(kin, key=lambda other: other.ranks)
-        return self._settings.recovery and chosen.settings == case.settings
+    def scratch(self) -> AbstractContextManager[Scratch]:
+        """A suite's `--scratch` is never made: a mount that is missing must not be timed as /."""
+        audited, timeout_s = self.profile.audit.scratch, self.profile.storage.stall_timeout_s
+        place = Path(audited or self.profile.saturate.scratch or default_scratch()).expanduser()
+        return scratch_folder(place, create=not audited, timeout_s=timeout_s)
 
-    def _threads(self, case: Benchmark) -> int:
-        """In a scaling series, a rank has the same cores however many ranks there are."""
-        machine, cases = self._run.record.machine, self._cases
-        assert machine is not None
-        sharing = getattr(case, "ranks", 1)
-        if isinstance(case, ScalingCase):
-            sharing = max(one.ranks for one in cases if isinstance(one, ScalingCase))
-        return max(1, math.floor(machine.usable_cores / sharing))
-
-    def _trace_of(self, place: int, case: Benchmark) -> str | None:
-        if self._trace is None or not isinstance(case, TrainCase):
+    def trace_of(self, case: Case) -> str | None:
+        """Of several cases, each has its number in the file's name."""
+        if self._trace is None:
             return None
-        is_alone = len(self._cases) == 1
-        first, dot, endings = self._trace.name.partition(".")
-        name = self._trace.name if is_alone else f"{first}-{place + 1}{dot}{endings}"
-        return str(self._trace.with_name(name))
+        stem, dot, suffixes = self._trace.name.partition(".")
+        number = f"-{self._number(case)}" if len(self._cases) > 1 else ""
+        return str(self._trace.with_name(f"{stem}{number}{dot}{suffixes}"))
 
-    def _keep(self, place: int, case: Benchmark) -> None:
-        self._cases[place] = case
-        self._judge()
-
-    def _judge(self) -> None:
-        record = self._run.record
-        self._cases[:] = with_conclusions(self._cases, self._settings.price)
-        findings = bench_findings(self._cases, self._settings)
-        record.benchmarks = [*self._cases]
-        record.findings = [*self._other_findings, *findings]
-        self._run.checkpoint()
-
-
-def _own_model(name: str) -> str:
-    path, _, function = name.rpartition(":")
-    if not os.path.isfile(path):
-        raise InputError(f"there is no file {path}.", "name a model as FILE.py:FUNCTION.")
-    return f"{path}:{function}"
+    def _number(self, case: Case) -> int:
+        return list(self._cases).index(case.identity) + 1

@@ -25,17 +25,14 @@ def read_workload(source: str) -> list[tuple[str, dict[str, Any]]]:
         document = {Path(source).name.partition(".")[0]: document["cases"]}
     groups = document.items() if isinstance(document, dict) else ()
     if not groups or not all(_is_a_list_of_cases(cases) for _, cases in groups):
-        raise InputError(f"{source} is no workload.", _HINT)
-    count = sum(
-        math.prod(map(len, _choices(case, source))) for _, cases in groups for case in cases
-    )
-    if count > MAX_CASES:
+        raise InputError(f"{source} is not an xpu-perf workload.", _HINT)
+    axes = [(op, list(_choices(case, source))) for op, cases in groups for case in cases]
+    if (count := sum(math.prod(map(len, choices)) for _, choices in axes)) > MAX_CASES:
         raise InputError(f"{source} has {count:,} cases, and the limit is {MAX_CASES:,}.")
     return [
         (op.strip().lower(), {name: value for pairs in chosen for name, value in pairs})
-        for op, cases in groups
-        for case in cases
-        for chosen in product(*_choices(case, source))
+        for op, choices in axes
+        for chosen in product(*choices)
     ]
 
 
@@ -47,10 +44,8 @@ def _choices(case: dict[str, Any], source: str) -> Iterator[list[list[tuple[str,
     """A dotted key binds its values together. A case of a whole batch is not expanded."""
     is_expanded = "batch" not in str(case.get("arg_type"))
     for key, given in case.items():
-        names, values = (
-            key.split("."),
-            given if isinstance(given, list) and is_expanded else [given],
-        )
+        names = key.split(".")
+        values = given if isinstance(given, list) and is_expanded else [given]
         if len(names) == 1:
             yield [[(key, value)] for value in values]
         elif all(isinstance(one, list) and len(one) == len(names) for one in values):

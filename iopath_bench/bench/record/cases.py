@@ -1,6 +1,10 @@
 """What every case has. It begins as its settings alone, and gains figures as it runs."""
 
-from typing import Any, ClassVar
+from collections.abc import Iterable
+from statistics import fmean, median, quantiles
+from typing import Any, ClassVar, Self
+
+from msgspec import field
 
 from iopath_bench.core.structs import Frozen
 from iopath_bench.system.record.timeline import Throttle
@@ -20,9 +24,26 @@ class Telemetry(Frozen, frozen=True, kw_only=True):
     other_gpu_processes: int | None = None
     job_cores: float | None = None
     other_cores: float | None = None
-    yardstick_s: float | None = None
-    yardstick_spread_fraction: float | None = None
-    """How much the cores' own speed differed between the repeats."""
+    cpu_reference_s: float | None = field(default=None, name="yardstick_s")
+    cpu_spread_fraction: float | None = field(default=None, name="yardstick_spread_fraction")
+    """How much the CPU speed reference differed between the repeats."""
+
+
+class Spread(Frozen, frozen=True, kw_only=True):
+    mean: float
+    p50: float
+    p90: float | None
+    """`None` from fewer than 10 values, as is `p99` from fewer than 100."""
+    p99: float | None
+
+    @classmethod
+    def of(cls, values: Iterable[float | None]) -> Self | None:
+        known = [float(value) for value in values if value is not None]
+        if not known:
+            return None
+        cuts = quantiles(known, n=100, method="inclusive") if len(known) >= 10 else None
+        p90, p99 = cuts[89] if cuts else None, cuts[98] if cuts and len(known) >= 100 else None
+        return cls(mean=fmean(known), p50=median(known), p90=p90, p99=p99)
 
 
 class Case(Frozen, frozen=True, kw_only=True, tag_field="kind"):
@@ -45,5 +66,25 @@ class Case(Frozen, frozen=True, kw_only=True, tag_field="kind"):
         return {name: getattr(self, name) for name in self.SETTINGS}
 
     @property
+    def identity(self) -> tuple[object, ...]:
+        """The same before and after it has run."""
+        return self.kind, *self.settings.values()
+
+    @property
+    def label(self) -> str:
+        """Its settings, in a few words."""
+        return " ".join(map(str, self.settings.values()))
+
+    @property
+    def subject(self) -> str:
+        """What its findings and figures are filed under."""
+        return f"{self.kind} {self.label}"
+
+    @property
     def has_run(self) -> bool:
         return self.attempts > 0 and not (self.skipped or self.error)
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether `--resume` keeps it."""
+        return self.attempts > 0 and not self.error

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from iopath_bench.bench.record.cases import Case
+from iopath_bench.bench.record.cases import Case, Spread
 from iopath_bench.core.structs import Frozen
 
 FailureKind = Literal[
@@ -41,20 +41,12 @@ class Request(Frozen, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def output_token_s(self) -> float | None:
-        """An answer that came in one piece shows no pace."""
+        """The time per output token. An answer that came in one piece has none."""
         gaps = (self.streamed_tokens or 0) - 1
         if self.first_token_s is None or self.last_token_s is None:
             return None
         can_tell = self.arrivals > 1 and gaps > 0
         return (self.last_token_s - self.first_token_s) / gaps if can_tell else None
-
-
-class Spread(Frozen, frozen=True, kw_only=True):
-    mean: float
-    p50: float
-    p90: float | None
-    """`None` from fewer than 10 values, as is `p99` from fewer than 100."""
-    p99: float | None
 
 
 class Failures(Frozen, frozen=True, kw_only=True):
@@ -74,12 +66,8 @@ class Client(Frozen, frozen=True, kw_only=True):
 
 class LlmCase(Case, frozen=True, kw_only=True, tag="llm"):
     SETTINGS = (
-        "model",
-        "base_url",
-        "concurrency",
-        "rate_per_s",
-        "asked_input_tokens",
-        "asked_output_tokens",
+        *("model", "base_url", "concurrency", "rate_per_s"),
+        *("asked_input_tokens", "asked_output_tokens"),
     )
 
     model: str
@@ -121,9 +109,22 @@ class LlmCase(Case, frozen=True, kw_only=True, tag="llm"):
     """The server may be faster than these figures."""
 
     @property
+    def failed_count(self) -> int:
+        return sum(one.count for one in self.failures)
+
+    @property
     def load(self) -> str:
         return f"{self.concurrency} at once" if self.concurrency else f"{self.rate_per_s:g}/s"
 
     @property
     def label(self) -> str:
         return f"{self.model} {self.asked_input_tokens}→{self.asked_output_tokens}, {self.load}"
+
+    @property
+    def subject(self) -> str:
+        return self.label
+
+    @property
+    def is_finished(self) -> bool:
+        """Nothing shows whether the server is still the same."""
+        return False

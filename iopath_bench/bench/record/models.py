@@ -1,6 +1,9 @@
 """The cases of the model benchmarks."""
 
+from collections.abc import Container
 from typing import ClassVar, Literal
+
+from msgspec import field
 
 from iopath_bench.bench.record.cases import Case
 from iopath_bench.core.structs import Frozen, Interval
@@ -12,7 +15,8 @@ BenchKind = Literal["train", "infer", "max-batch", "accuracy", "scaling", "soak"
 Mode = Literal["standard", "mixed", "checkpointing", "distributed"]
 Strategy = Literal["ddp", "fsdp", "fsdp-offload", "pipeline", "zero"]
 Scaling = Literal["weak", "strong"]
-PASSES_IN_A_STEP = 3  # the backward pass is two
+PASSES_PER_STEP = 3  # the backward pass is two
+FULL_PRECISIONS = ("fp32", "tf32")
 
 
 class ModelCase(Case, frozen=True, kw_only=True):
@@ -40,8 +44,28 @@ class ModelCase(Case, frozen=True, kw_only=True):
     """For one unit of the currency that `price` is in."""
 
     @property
-    def identity(self) -> tuple[object, ...]:
-        return self.kind, *self.settings.values()
+    def label(self) -> str:
+        return self.label_with(None)
+
+    def label_with(self, settings: Container[str] | None) -> str:
+        """The model and those settings. With `None`, all that are not the usual."""
+        framework = "keras" if self.framework == "tensorflow" else "torch" if settings else None
+        words = {"framework": framework} | self._words()
+        shown = [word for name, word in words.items() if settings is None or name in settings]
+        if self.has_run and self.device != "cpu" and self.device_name is None and "int8" in shown:
+            shown.append("on the CPU")
+        return " ".join([self.model, *map(str, filter(None, shown))])
+
+    def _words(self) -> dict[str, object]:
+        return {
+            "precision": self.precision,
+            "batch_size": self.batch_size and f"batch {self.batch_size}",
+            "input_size": self.input_size and f"size {self.input_size}",
+        }
+
+    @property
+    def rank_count(self) -> int:
+        return getattr(self, "ranks", 1)
 
     @property
     def spread_fraction(self) -> float | None:
@@ -72,6 +96,14 @@ class Training(ModelCase, frozen=True, kw_only=True):
     compiled: bool = False
     """By `torch.compile`, or for Keras by XLA."""
     accumulation: int = 1
+
+    def _words(self) -> dict[str, object]:
+        return super()._words() | {
+            "mode": self.mode in ("checkpointing", "distributed") and self.mode,
+            "compiled": self.compiled and ("compiled" if self.framework == "torch" else "XLA"),
+            "accumulation": self.accumulation > 1 and f"accumulating {self.accumulation}",
+            "ranks": self.rank_count > 1 and f"× {self.rank_count}",
+        }
 
 
 class TrainCase(Training, frozen=True, kw_only=True, tag="train"):
@@ -195,6 +227,10 @@ class ScalingCase(ModelCase, frozen=True, kw_only=True, tag="scaling"):
     """From a rank's SIGKILL to the end of the first step after the checkpoint is loaded."""
     recovery_error: str | None = None
 
+    def _words(self) -> dict[str, object]:
+        own = {"strategy": self.strategy, "scaling": self.scaling, "ranks": f"× {self.ranks}"}
+        return super()._words() | own
+
 
 class SoakPoint(Frozen, frozen=True, kw_only=True):
     time_s: float
@@ -204,7 +240,7 @@ class SoakPoint(Frozen, frozen=True, kw_only=True):
     temperature_c: float | None = None
     power_w: float | None = None
     throttled_fraction: float | None = None
-    yardstick_s: float | None = None
+    cpu_reference_s: float | None = field(default=None, name="yardstick_s")
 
 
 class Slope(Frozen, frozen=True, kw_only=True):
@@ -222,27 +258,9 @@ class SoakCase(Training, frozen=True, kw_only=True, tag="soak"):
     points: tuple[SoakPoint, ...] = ()
     slopes: tuple[Slope, ...] = ()
 
+    @property
+    def is_finished(self) -> bool:
+        return super().is_finished and self.warm_up_steps is not None  # its worker's last word
+
 
 Benchmark = TrainCase | InferCase | MaxBatchCase | AccuracyCase | ScalingCase | SoakCase
-
-
-def label_of(case: ModelCase, settings: frozenset[str] | None = None) -> str:
-    """Its settings in a few words. With `settings`, only the model and those."""
-    words: dict[str, object] = {
-        "framework": "keras" if case.framework == "tensorflow" else "torch" if settings else None,
-        "precision": case.precision,
-        "batch_size": case.batch_size and f"batch {case.batch_size}",
-        "input_size": case.input_size and f"size {case.input_size}",
-    }
-    if isinstance(case, Training):
-        words["mode"] = case.mode if case.mode in ("checkpointing", "distributed") else None
-        words["compiled"] = case.compiled and ("compiled" if case.framework == "torch" else "XLA")
-        words["accumulation"] = case.accumulation > 1 and f"accumulating {case.accumulation}"
-    if isinstance(case, ScalingCase):
-        words |= {"strategy": case.strategy, "scaling": case.scaling}
-    if isinstance(case, ScalingCase) or (isinstance(case, TrainCase) and case.ranks > 1):
-        words["ranks"] = f"× {case.ranks}"
-    shown = [word for name, word in words.items() if settings is None or name in settings]
-    if case.has_run and case.device != "cpu" and case.device_name is None and "int8" in shown:
-        shown.append("on the CPU")
-    return " ".join([case.model, *map(str, filter(None, shown))])

@@ -50,17 +50,27 @@ class OpCase(Case, frozen=True, kw_only=True, tag="ops"):
 
     @property
     def shape(self) -> str:
-        sizes = [str(value) for name, value in self.arguments.items() if name not in _NO_SIZES]
-        more = [
-            text.format(self.arguments[key])
-            for key, text in _NO_SIZES.items()
-            if self.arguments.get(key)
-        ]
+        sizes = [str(value) for name, value in self.arguments.items() if name not in _NOT_SIZES]
+        given = self.arguments.get
+        more = [text.format(given(name)) for name, text in _NOT_SIZES.items() if given(name)]
         return " ".join(["×".join(sizes), *more])
 
     @property
     def label(self) -> str:
         return f"{self.op} {self.dtype} {self.shape}"
+
+    @property
+    def subject(self) -> str:
+        return f"{self.label} on {self.device}"
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """An argument that iopath lacks is not in `arguments`, but only in why it was skipped."""
+        return self.kind, str(self.settings), None if self.attempts else self.skipped
+
+    @property
+    def moved_bytes(self) -> int:
+        return (self.read_bytes or 0) + (self.write_bytes or 0)
 
     @property
     def spread_fraction(self) -> float | None:
@@ -69,7 +79,7 @@ class OpCase(Case, frozen=True, kw_only=True, tag="ops"):
         return None
 
 
-_NO_SIZES = {
+_NOT_SIZES = {
     "dst_dtype": "to {}",
     "pageable": "pageable",
     "world_size": "on {}",

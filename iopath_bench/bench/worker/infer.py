@@ -1,75 +1,52 @@
 """One inference at a time, each waited for."""
 
 import time
-from collections.abc import Callable
 from itertools import pairwise
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 import psutil
 import torch
-from msgspec.structs import replace
-from torch import Tensor
+from msgspec.structs import asdict, replace
 
-from iopath_bench.bench.messages import CaseDone, RunCase
+from iopath_bench.bench.messages import Measured, RunCase
+from iopath_bench.bench.record.cases import Spread
 from iopath_bench.bench.record.models import InferCase
-from iopath_bench.bench.worker import work
-from iopath_bench.bench.worker.meter import Meter
+from iopath_bench.bench.worker.engines import load_engine
+from iopath_bench.bench.worker.meter import Work
 from iopath_bench.bench.worker.profiling import framework_fraction
-from iopath_bench.core.errors import UnsupportedError
-from iopath_bench.models.allocator_cap import sized_batch
-from iopath_bench.models.device import DTYPES, Device
-from iopath_bench.models.tasks.contract import Detection, Task
-from iopath_bench.models.training import layout_for
-from iopath_bench.pipeline.record.feed import Trial
+from iopath_bench.bench.worker.session import Session
+from iopath_bench.models.tasks import Task
+from iopath_bench.models.training import host_batch
 from iopath_bench.process.channel import Channel
+from iopath_bench.system.record.timeline import Timed
 
-_FRAME = (720, 1280)
 _PHASES = ("preprocess_s", "forward_s", "postprocess_s")
-_CALIBRATION_SAMPLES = 8
+_CALIBRATION_BATCHES = 4
 
 
 def run(case: InferCase, job: RunCase, channel: Channel) -> InferCase:
-    assert case.batch_size is not None
-    samples, device = case.batch_size, work.open_device(case, job)
-    meter, task = Meter(job, channel), work.require_network(work.build(case, channel))
-    task.network.eval().requires_grad_(False)
-    settling_s = _settle(task)
-    phases_s: list[list[float]] = []
-    if case.precision == "int8":
-        case, infer, preparing_s = _in_int8(case, task, device, job, channel)
-    else:
-        infer, preparing_s = _in_torch(case, task, device, phases_s), 0
+    samples, session = case.batch_size or 1, Session(job, channel)
+    settling_s = _settle(task := session.build())
+    engine = load_engine(task, session, (task.make_batch(2)[0] for _ in range(_CALIBRATION_BATCHES)))
+    infer = engine.bind(host_batch(task, session.device, samples)[0])
     infer()
     # Both count from the boot, and so agree whatever the wall clock has done since.
-    age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - _started_s()
-    meter.warm_up(infer, job.settings.infer_warm_up_steps)
-    device.release_memory()
-    trials = meter.repeats(infer, samples)
-    figures: dict[str, Any] = {
-        "cold_start_s": age_s - preparing_s - settling_s,
-        **_latencies(trials),
-    }
-    if task.detection:
-        timed = [
-            times_s
-            for ended_at, *times_s in phases_s
-            if any(t.start_s < ended_at - job.clock_origin_s <= t.end_s for t in trials)
-        ]
-        figures |= dict(zip(_PHASES, map(fmean, zip(*timed, strict=True)), strict=True))
-        figures["nms_boxes"] = task.detection.nms_boxes
-    if case.runtime is None:
-        figures |= {"device_name": device.name, **device.peak_memory()}
-    elif case.runtime.provider.startswith("CPU"):
-        figures |= Device("cpu").peak_memory()
-    else:
-        figures["device_name"] = device.name
-    case = meter.timed(case, trials, **figures)
-    if samples > 1 or case.runtime:
+    started_s = psutil.Process().create_time() - psutil.boot_time()
+    cold_start_s = time.clock_gettime(time.CLOCK_BOOTTIME) - started_s - engine.build_s - settling_s
+    moments: list[list[float]] = []
+    work = Work((lambda: moments.append(infer())) if task.postprocess else infer, samples)
+    session.warm_up(work, job.settings.infer_warm_up_steps)
+    session.device.release_memory()
+    case, windows = session.repeats(case, work)
+    case = replace(case, cold_start_s=cold_start_s, **_latencies(windows), **engine.figures())
+    if task.postprocess:
+        phases_s = _phases(np.array(moments) - job.clock_origin_s, windows)
+        case = replace(case, nms_boxes=task.nms_boxes, **phases_s)
+    if samples > 1 or case.runtime or not case.mean_s:
         return case
-    channel.send(CaseDone(case))  # a profiler's crash must not cost the timing
-    return replace(case, framework_fraction=framework_fraction(infer, device, figures["mean_s"]))
+    channel.send(Measured(case))  # a profiler's crash must not cost the timing
+    return replace(case, framework_fraction=framework_fraction(infer, session.device, case.mean_s))
 
 
 def _settle(task: Task) -> float:
@@ -78,6 +55,7 @@ def _settle(task: Task) -> float:
     Hardware runs faster on either. Returns how long this took.
     """
     began_s = time.monotonic()
+    task.network.eval().requires_grad_(False)
     norms = [one for one in task.network.modules() if isinstance(one, torch.nn.BatchNorm2d)]
     for norm in norms:
         norm.train().momentum = 1
@@ -89,85 +67,15 @@ def _settle(task: Task) -> float:
     return time.monotonic() - began_s
 
 
-def _started_s() -> float:
-    return psutil.Process().create_time() - psutil.boot_time()
+def _latencies(windows: list[Timed]) -> dict[str, Any]:
+    edges_s = ([one.start_s, *(step.time_s for step in one.steps)] for one in windows)
+    times_s = [late - early for each in edges_s for early, late in pairwise(each)]
+    spread = Spread.of(times_s)
+    assert spread is not None
+    return {"timed_count": len(times_s)} | {f"{cut}_s": s for cut, s in asdict(spread).items()}
 
 
-def _in_torch(
-    case: InferCase, task: Task, device: Device, phases_s: list[list[float]]
-) -> Callable[[], None]:
-    """The weights are cast, as they are to serve a model, and not left to autocast."""
-    dtype, layout = DTYPES[case.precision], layout_for(task, device)
-    network = task.network.to(device.target, dtype, memory_format=layout)  # type: ignore[call-overload]
-    inputs, _ = work.resident_batch(task, device, case.batch_size or 1)
-    inputs = inputs.to(dtype) if inputs.is_floating_point() else inputs
-    phases: list[Callable[[Any], Any]] = [lambda _: network(inputs)]
-    if task.detection:
-        phases = _detecting(network, task.detection, inputs, layout)
-
-    is_checked = False
-
-    @torch.inference_mode()
-    def infer() -> None:
-        nonlocal is_checked
-        moments, value = [time.monotonic()], None
-        for phase in phases:
-            value = phase(value)
-            device.synchronize()
-            moments.append(time.monotonic())
-        if task.detection:
-            phases_s.append([moments[-1], *(late - early for early, late in pairwise(moments))])
-        if not is_checked and torch.is_tensor(value) and not value.isfinite().all():
-            raise UnsupportedError(
-                f"its outputs overflow {case.precision}, so a rate means nothing."
-            )
-        is_checked = True
-
-    return infer
-
-
-def _detecting(
-    network: Callable[[Tensor], Any],
-    detection: Detection,
-    like: Tensor,
-    layout: torch.memory_format,
-) -> list[Callable[[Any], Any]]:
-    frames = torch.randint(256, (len(like), *_FRAME, 3), dtype=torch.uint8)
-
-    def prepare(_: object) -> Tensor:
-        """From a camera's frames in the host's memory."""
-        pixels = frames.to(like.device).permute(0, 3, 1, 2) / 255
-        resized = torch.nn.functional.interpolate(pixels, like.shape[2:], mode="bilinear")
-        return resized.to(like.dtype, memory_format=layout)
-
-    return [prepare, network, detection.finish]
-
-
-def _in_int8(
-    case: InferCase, task: Task, device: Device, job: RunCase, channel: Channel
-) -> tuple[InferCase, Callable[[], None], float]:
-    from iopath_bench.bench.worker.int8 import Int8Model, quantise
-
-    if task.criterion is None:
-        raise UnsupportedError("int8 is for networks that return one tensor, as classifiers do.")
-    began_s = time.monotonic()
-    inputs = sized_batch(task, device, case.batch_size or 1)[0]
-    calibration = (task.make_batch(2)[0] for _ in range(_CALIBRATION_SAMPLES // 2))
-    path = quantise(task.network, calibration, channel)
-    preparing_s = time.monotonic() - began_s
-    model = Int8Model(path, device, job.threads)
-    began_s = time.monotonic()
-    case = replace(case, runtime=model.describe(inputs))
-    return case, model.bound_to(inputs), preparing_s + time.monotonic() - began_s
-
-
-def _latencies(trials: list[Trial]) -> dict[str, Any]:
-    """A percentile needs enough timings for one to lie beyond it."""
-    times_s = np.concatenate(
-        [np.diff([trial.start_s, *(step.time_s for step in trial.steps)]) for trial in trials]
-    )
-    return {"timed_count": len(times_s), "mean_s": float(times_s.mean())} | {
-        f"p{rank}_s": float(np.percentile(times_s, rank))
-        for rank in (50, 90, 99)
-        if rank == 50 or len(times_s) * (100 - rank) >= 100
-    }
+def _phases(moments_s: np.ndarray, windows: list[Timed]) -> dict[str, float]:
+    """A row has the edges of one inference's phases. Only those in a timed window count."""
+    timed = [row for row in moments_s if any(w.start_s < row[-1] <= w.end_s for w in windows)]
+    return dict(zip(_PHASES, np.diff(timed).mean(axis=0).tolist(), strict=True))

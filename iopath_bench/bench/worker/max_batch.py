@@ -8,15 +8,12 @@ import torch
 from msgspec.structs import replace
 
 from iopath_bench.bench.bisection import largest
-from iopath_bench.bench.messages import BatchTried, RunCase
+from iopath_bench.bench.messages import Measured, RunCase
 from iopath_bench.bench.record.models import MaxBatchCase
-from iopath_bench.bench.worker import work
-from iopath_bench.bench.worker.meter import Meter
-from iopath_bench.core.errors import IopathError
-from iopath_bench.models.allocator_cap import usable_bytes
+from iopath_bench.bench.worker.session import Session
 from iopath_bench.models.device import Device
-from iopath_bench.models.tasks.contract import Task
-from iopath_bench.models.training import TrainingStep
+from iopath_bench.models.tasks import Task
+from iopath_bench.models.training import TrainingStep, device_batch
 from iopath_bench.models.unified_memory import spare_bytes
 from iopath_bench.process.channel import Channel
 from iopath_bench.process.failures import explain
@@ -26,41 +23,40 @@ _STEPS = 2  # the optimiser's own state exists only from the second
 
 
 def run(case: MaxBatchCase, job: RunCase, channel: Channel) -> MaxBatchCase:
-    """With a batch size, it tries only that."""
-    device = work.open_device(case, job)
-    Meter(job, channel)
+    device = (session := Session(job, channel)).device
     torch.backends.cudnn.benchmark = False  # tuning takes what memory is free, and minutes
     cap_bytes = case.memory_cap_bytes and min(case.memory_cap_bytes, spare_bytes())
     resting_bytes = _cap_memory(cap_bytes) if cap_bytes else 0
-    task = work.require_network(work.build(case, channel))
-    train = TrainingStep(task, device, work.method_of(case))
+    case = replace(case, device_name=device.name, memory_bytes=cap_bytes or device.memory_bytes)
+    train = TrainingStep(task := session.build(), device, session.method)
 
     def fits(size: int) -> bool:
+        nonlocal case
         channel.progress(f"trying batch {size}")
-        obstacle = _obstacle(train, task, device, size, _STEPS * case.accumulation)
-        peak_bytes = (device.peak_memory()["peak_memory_bytes"] or 0) - resting_bytes
+        if failure := _failure(train, task, device, size, _STEPS * case.accumulation):
+            case = replace(case, limited_by=failure)
+        else:
+            peak_bytes = (device.peak_memory()["peak_memory_bytes"] or 0) - resting_bytes
+            case = replace(case, largest_batch=size, peak_memory_bytes=peak_bytes)
         train.optimizer.zero_grad()
         gc.collect()
         device.release_memory()
-        channel.send(BatchTried(size, obstacle, peak_bytes))
-        return obstacle is None
+        channel.send(Measured(case))  # the next try may kill this worker
+        return failure is None
 
-    if case.batch_size:
-        fits(case.batch_size)
+    if job.only_batch:
+        fits(job.only_batch)
     else:
-        largest(fits, start=2, stride=2, most=job.settings.most_batch)
-    memory_bytes = cap_bytes or usable_bytes(device)
-    return replace(case, device_name=device.name, memory_bytes=memory_bytes)
+        largest(fits, start=2, stride=2, limit=job.settings.most_batch)
+    return case
 
 
-def _obstacle(train: TrainingStep, task: Task, device: Device, size: int, steps: int) -> str | None:
+def _failure(train: TrainingStep, task: Task, device: Device, size: int, steps: int) -> str | None:
     try:
-        batch = work.resident_batch(task, device, size)
+        batch = device_batch(task, device, size)
         for _ in range(steps):
             train(batch)
         device.synchronize()
-    except IopathError:
-        raise
     except (RuntimeError, MemoryError) as error:  # a kernel's index can overflow first
         return explain(error).message
     return None

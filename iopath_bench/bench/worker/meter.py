@@ -1,26 +1,45 @@
-"""Warms a step up and times it, in repeats, through the one timing loop."""
+"""Warms a step up, times it and traces it, whichever framework's it is."""
 
+import math
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import SupportsFloat, TypeVar
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from iopath_bench.bench.messages import RunCase, UsingGpu
-from iopath_bench.bench.record.models import ModelCase
+from iopath_bench.bench.messages import Measured, RunCase, WasTimed
+from iopath_bench.bench.record.models import Kernel, ModelCase, TrainCase
 from iopath_bench.core import units
+from iopath_bench.core.errors import MeasurementError
 from iopath_bench.core.settings import Window
 from iopath_bench.core.structs import Interval
-from iopath_bench.pipeline.messages import TrialDone
-from iopath_bench.pipeline.record.feed import Trial
 from iopath_bench.process.channel import Channel
-from iopath_bench.system import gpu
-from iopath_bench.system.record.timeline import Step
+from iopath_bench.system.record.timeline import Step, Timed
 from iopath_bench.system.timing import Schedule, time_steps
 
 C = TypeVar("C", bound=ModelCase)
+KernelCalls = Iterable[tuple[str, float]]
+"""Each as its name and its duration."""
+TRACED_STEPS = 3
+_MAX_KERNELS = 10
 _NVML_AVERAGES_OVER_S = 1.2  # or the power of the first repeat would take in idle time
+
+
+@dataclass(frozen=True)
+class Work:
+    step: Callable[[], object]
+    """In training, it returns the loss."""
+    samples: int
+    accumulation: int = 1
+
+    def require_finite(self) -> None:
+        """Hardware runs faster on NaNs, so their rate would flatter it."""
+        loss = self.step()
+        if isinstance(loss, SupportsFloat) and not math.isfinite(loss):
+            raise MeasurementError("its loss is no longer finite, so its rate means nothing.")
 
 
 class Meter:
@@ -28,83 +47,83 @@ class Meter:
         self, job: RunCase, channel: Channel, agree: Callable[[float], float] = float
     ) -> None:
         """`agree` gives every rank one rank's time, so that all take as many steps."""
-        self._settings, self._channel, self._agree = job.settings, channel, agree
-        self._origin_s = job.clock_origin_s
+        self.job, self.settings, self.channel, self._agree = job, job.settings, channel, agree
         self.first_step_s: float | None = None
         self.warm_up_steps = 0
-        self._least_warm_up_s = 0 if job.case.device == "cpu" else _NVML_AVERAGES_OVER_S
-        if job.case.device != "cpu":
-            channel.send(UsingGpu(gpu.current_address()))
 
     def now(self) -> float:
-        return self._agree(round(time.monotonic() - self._origin_s, 6))
+        return self._agree(round(time.monotonic() - self.job.clock_origin_s, 6))
 
-    def warm_up(self, step: Callable[[], object], count: int, round_steps: int = 1) -> None:
+    def warm_up(self, work: Work, count: int) -> None:
         """The first step can compile for minutes, so the time allowed starts after it."""
-        self._channel.progress("taking the first step")
+        self.channel.progress("taking the first step")
+        min_s = 0 if self.job.case.device == "cpu" else _NVML_AVERAGES_OVER_S
         began_s = self.now()
-        step()
+        work.step()
         first_s = self.now()
         self.first_step_s, self.warm_up_steps = first_s - began_s, 1
 
         def is_cold() -> bool:
             elapsed_s = self.now() - first_s
-            has_time = elapsed_s < self._settings.warm_up_s
-            return has_time and (self.warm_up_steps < count or elapsed_s < self._least_warm_up_s)
+            has_time = elapsed_s < self.settings.warm_up_s
+            return has_time and (self.warm_up_steps < count or elapsed_s < min_s)
 
-        while self.warm_up_steps % round_steps or is_cold():
-            self._channel.progress("warming up", f"{self.warm_up_steps} of {count} steps")
-            step()
+        while self.warm_up_steps % work.accumulation or is_cold():
+            self.channel.progress("warming up", f"{self.warm_up_steps} of {count} steps")
+            work.step()
             self.warm_up_steps += 1
 
-    def window(
-        self,
-        step: Callable[[], object],
-        samples: int,
-        doing: str,
-        round_steps: int = 1,
-        window: Window | None = None,
-    ) -> Trial:
+    def window(self, work: Work, doing: str, window: Window | None = None) -> Timed:
         def advance() -> Step:
-            step()
-            self._channel.progress(doing)
-            return Step(time_s=self.now(), samples=samples, wait_s=None)
+            work.step()
+            self.channel.progress(doing)
+            return Step(time_s=self.now(), samples=work.samples, wait_s=None)
 
         schedule = Schedule(
-            window=window or self._settings.window,
-            precision_fraction=self._settings.precision_fraction,
-            round_steps=round_steps,
+            window=window or self.settings.window,
+            precision_fraction=self.settings.precision_fraction,
+            round_steps=work.accumulation,
             is_warm=True,
         )
-        return Trial(name="ceiling", **asdict(time_steps(advance, schedule)))
+        return time_steps(advance, schedule)
 
-    def repeats(
-        self, step: Callable[[], object], samples: int, round_steps: int = 1
-    ) -> list[Trial]:
-        trials: list[Trial] = []
-        for number in range(1, self._settings.repeats + 1):
-            so_far = f", at {units.number(trials[-1].samples_per_s)} samples/s" if trials else ""
-            doing = f"timing repeat {number} of {self._settings.repeats}{so_far}"
-            trials.append(self.window(step, samples, doing, round_steps))
-            self.announce(trials[-1])
-        return trials
-
-    def announce(self, trial: Trial) -> None:
-        """Its window is all that the parent needs, to find its own samples."""
-        self._channel.send(TrialDone(replace(trial, steps=trial.steps[-1:])))
-
-    def timed(self, case: C, trials: list[Trial], **figures: Any) -> C:
-        rates = tuple(trial.samples_per_s for trial in trials)
-        rate = sum(step.samples for trial in trials for step in trial.steps) / sum(
-            trial.end_s - trial.start_s for trial in trials
-        )
-        margins = [t.interval.high - t.samples_per_s for t in trials if t.interval]
+    def repeats(self, case: C, work: Work) -> tuple[C, list[Timed]]:
+        windows: list[Timed] = []
+        for number in range(1, self.settings.repeats + 1):
+            rate_text = f", at {units.number(windows[-1].samples_per_s)} samples/s" if windows else ""
+            doing = f"timing repeat {number} of {self.settings.repeats}{rate_text}"
+            windows.append(last := self.window(work, doing))
+            self.channel.send(WasTimed(last.start_s, last.end_s))
+        rates = tuple(one.samples_per_s for one in windows)
+        samples = sum(step.samples for one in windows for step in one.steps)
+        rate = samples / sum(one.end_s - one.start_s for one in windows)
+        margins = [one.interval.high - one.samples_per_s for one in windows if one.interval]
         margin = max(fmean(margins) if margins else 0, *(abs(one - rate) for one in rates))
-        return replace(
-            case,
-            samples_per_s=rate,
-            interval=Interval(max(0, rate - margin), rate + margin) if margin else None,
-            repeats_samples_per_s=rates,
-            warm_up_steps=self.warm_up_steps,
-            **figures,
+        interval = Interval(max(0, rate - margin), rate + margin) if margin else None
+        case = replace(case, samples_per_s=rate, interval=interval, repeats_samples_per_s=rates)
+        return replace(case, warm_up_steps=self.warm_up_steps), windows
+
+    def time_training(self, case: C, work: Work) -> C:
+        self.warm_up(work, self.settings.train_warm_up_steps)
+        case, _ = self.repeats(case, work)
+        work.require_finite()
+        assert case.samples_per_s is not None
+        return replace(case, step_s=work.samples * work.accumulation / case.samples_per_s)
+
+    def traced(self, case: TrainCase, profile: Callable[[str], KernelCalls]) -> TrainCase:
+        """`profile` takes `TRACED_STEPS` more, and saves them to the path that it is given."""
+        if self.job.trace is None:
+            return case
+        self.channel.send(Measured(case))  # a profiler's crash must not cost the timing
+        self.channel.progress("tracing")
+        durations: dict[str, list[float]] = defaultdict(list)
+        for name, duration in profile(self.job.trace):
+            durations[name].append(duration)
+        total = sum(map(sum, durations.values()))
+        longest = sorted(durations.items(), key=lambda pair: -sum(pair[1]))[:_MAX_KERNELS]
+        kernels = tuple(
+            Kernel(name=name, calls=len(each) // TRACED_STEPS, time_fraction=sum(each) / total)
+            for name, each in longest
+            if total
         )
+        return replace(case, trace=self.job.trace, kernels=kernels)

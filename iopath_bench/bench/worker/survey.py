@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from iopath_bench.bench.messages import Survey, Surveyed
+from iopath_bench.bench.messages import Hardware, Survey
 from iopath_bench.core.errors import unknown_name
 from iopath_bench.models.catalog import all_models
 from iopath_bench.models.frameworks import load_framework
@@ -13,22 +13,20 @@ def survey(job: Survey, channel: Channel) -> None:
     channel.progress(f"asking {job.framework} for its devices")
     framework = load_framework(job.framework)
     if job.framework == "tensorflow":
-        accelerator, count, has_bf16 = "cuda" if framework.has_gpu() else None, 1, True
-    else:
-        import torch
+        channel.send(Hardware(device="cuda" if framework.has_gpu() else "cpu", device_count=1))
+        return
+    import torch
 
-        from iopath_bench.models.device import Device, find_accelerator
+    from iopath_bench.models.device import Device, find_accelerator
 
-        accelerator, count = find_accelerator(), torch.accelerator.device_count()
-        has_bf16 = Device(accelerator or "cpu").supports("bf16")
-    channel.send(
-        Surveyed(
-            accelerator=accelerator,
-            device_count=count,
-            has_bf16=has_bf16,
-            models={name: _in_a_library(name) for name in job.models},
-        )
+    device = Device(find_accelerator() or "cpu")
+    found = Hardware(
+        device=device.kind,
+        device_count=torch.accelerator.device_count(),
+        mixed_precision=device.mixed_precision,
+        models={name: _in_a_library(name) for name in job.models},
     )
+    channel.send(found)
 
 
 def _in_a_library(name: str) -> str:

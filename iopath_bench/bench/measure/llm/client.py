@@ -14,7 +14,7 @@ from iopath_bench.bench.record.llm import FailureKind, Request
 from iopath_bench.bench.settings import LlmSettings
 from iopath_bench.core import redaction, units
 
-_LONGEST_ERROR_BYTES, _LONGEST_SEARCHED, _LONGEST_QUOTE = 65_536, 4096, 200
+_MAX_ERROR_BYTES, _MAX_SEARCHED, _MAX_QUOTE = 65_536, 4096, 200
 _KINDS: dict[int, FailureKind] = {401: "unauthorised", 403: "unauthorised", 429: "rate-limited"}
 _DEADLINE_SLACK = 0.05
 _OUR_OWN_LIMITS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL)
@@ -33,7 +33,7 @@ class Server:
             | ({"Authorization": f"Bearer {key}"} if key else {}),
         )
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._http.close()
 
     async def first_model(self) -> str | None:
@@ -66,22 +66,19 @@ class Server:
 
     async def _follow(self, body: bytes, answer: Answer) -> None:
         """Keep-alive comments are no progress, so only a token puts the stall's deadline off."""
-        url, events, loop = (
-            f"{self._base_url}/chat/completions",
-            EventStream(),
-            asyncio.get_running_loop(),
-        )
+        url, events = f"{self._base_url}/chat/completions", EventStream()
+        loop = asyncio.get_running_loop()
         async with (
             asyncio.timeout(self._stall_timeout_s) as deadline,
             self._http.post(url, data=body, allow_redirects=False) as reply,
         ):
             if (status := reply.status) != 200:
-                said = error_text(await reply.content.read(_LONGEST_ERROR_BYTES))
+                said = error_text(await reply.content.read(_MAX_ERROR_BYTES))
                 kind = _KINDS.get(status, "server-error" if status >= 500 else "rejected")
                 raise AnswerError(kind, f"HTTP {status}", said, status)
             if reply.content_type in ("application/json", "text/html"):
-                said = error_text(await reply.content.read(_LONGEST_ERROR_BYTES))
-                raise AnswerError("malformed", "it answered with no stream", said)
+                said = error_text(await reply.content.read(_MAX_ERROR_BYTES))
+                raise AnswerError("malformed", "the reply is not an event stream", said)
             async for chunk in reply.content.iter_any():
                 now = time.monotonic()
                 for data in events.feed(chunk):
@@ -111,5 +108,5 @@ class Server:
 
     def _quoted(self, text: str) -> str:
         """Some servers say back the key, the path or the whole request that they refuse."""
-        text = redaction.error_text(text.strip()[:_LONGEST_SEARCHED], self._secrets)
-        return " ".join(text.split())[:_LONGEST_QUOTE]
+        text = redaction.error_text(text.strip()[:_MAX_SEARCHED], self._secrets)
+        return " ".join(text.split())[:_MAX_QUOTE]

@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator
 
-LONGEST_EVENT_BYTES = 4_000_000
+_MAX_EVENT_BYTES = 4_000_000
 _END_OF_LINE = re.compile(rb"\r\n|\n|\r(?!\Z)")  # a last CR may yet be followed by its LF
 
 
@@ -23,5 +23,5 @@ class EventStream:
                 data, self._data = b"\n".join(self._data).strip(), []
                 if data:
                     yield data
-        if len(self._pending) + sum(map(len, self._data)) > LONGEST_EVENT_BYTES:
+        if len(self._pending) + sum(map(len, self._data)) > _MAX_EVENT_BYTES:
             raise ValueError("an event is longer than 4 MB")

@@ -15,7 +15,7 @@ _WORDS = """
     room area money story fact month book job word side kind head house power hour game line
     end law car city name team idea body back face level door art war party night road tree
 """.split()  # noqa: SIM905
-_ASKING = "Go on at length:"
+_INSTRUCTION = "Go on at length:"
 _SHORT_WORDS, _LONG_WORDS = 4, 68
 _REFUSALS = (400, 422)
 _EXTRAS: tuple[dict[str, Any], ...] = (
@@ -30,7 +30,7 @@ _WARM_UP_TOKENS = {"max_tokens": 2, "max_completion_tokens": 16}
 
 class Prompts:
     def __init__(self, model: str, settings: LlmSettings) -> None:
-        self.chance = random.Random(settings.seed)
+        self.random = random.Random(settings.seed)
         self.forces_length: bool | None = None
         self.template_tokens: int | None = None
         self._model, self._settings = model, settings
@@ -64,7 +64,7 @@ class Prompts:
         return await server.ask(body, time.monotonic())
 
     def next_body(self) -> bytes:
-        settings, draw = self._settings, self.chance.gauss
+        settings, draw = self._settings, self.random.gauss
         tokens_in = draw(settings.input_tokens, settings.input_tokens_deviation)
         tokens_out = draw(settings.output_tokens, settings.output_tokens_deviation)
         words = (tokens_in - (self.template_tokens or 0)) / self._word_tokens
@@ -72,7 +72,7 @@ class Prompts:
 
     def _body(self, words: int, tokens_out: int) -> bytes:
         """The random words come first, so that no two prompts share more than the template."""
-        text = " ".join([*self.chance.choices(_WORDS, k=words), _ASKING])
+        text = " ".join([*self.random.choices(_WORDS, k=words), _INSTRUCTION])
         body = {
             "model": self._model,
             "messages": [{"role": "user", "content": text}],

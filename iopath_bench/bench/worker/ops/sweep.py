@@ -5,19 +5,17 @@ from statistics import fmean, median, quantiles
 import torch
 from msgspec.structs import replace
 
-from iopath_bench.bench.catalog.operators import FAMILIES, SIZES
-from iopath_bench.bench.messages import OpDone, RunOps, UsingGpu
+from iopath_bench.bench.catalog.operators import FAMILIES, PRODUCTS, SIZES
+from iopath_bench.bench.messages import Measured, RunOps
 from iopath_bench.bench.record.operators import PRECISIONS, OpCase
 from iopath_bench.bench.worker.ops import arithmetic, moving
 from iopath_bench.bench.worker.ops.contract import Prepared, exact
 from iopath_bench.bench.worker.ops.timer import Timer
-from iopath_bench.bench.worker.ranks import Ranks, join_ranks, own_rank
+from iopath_bench.bench.worker.session import Ranks, open_device
 from iopath_bench.core.errors import UnsupportedError
-from iopath_bench.models.allocator_cap import cap_allocator
 from iopath_bench.models.device import Device
 from iopath_bench.process.channel import Channel
 from iopath_bench.process.failures import explain
-from iopath_bench.system import gpu
 
 _PREPARE = {
     "gemm": arithmetic.gemm,
@@ -33,13 +31,8 @@ _TOLERANCES = {"int8": 0, "float32": 1e-4, "tfloat32": 1e-2, "float16": 1e-2, "b
 
 def run_ops(job: RunOps, channel: Channel) -> None:
     is_collective = FAMILIES[job.cases[0].op] == "collective"
-    device = Device(job.cases[0].device, own_rank() if is_collective else 0)
-    cap_allocator(device)
-    ranks = join_ranks(device, channel) if is_collective else None
-    torch.manual_seed(job.settings.seed)
-    torch.set_num_threads(job.threads)
-    if not device.is_cpu:
-        channel.send(UsingGpu(gpu.current_address()))
+    device = open_device(job.cases[0].device, job, channel, is_collective)
+    ranks = Ranks(device, channel) if is_collective else None
     timer = Timer(device, job.settings.ops.case_s, ranks.agree if ranks else float)
     for case in job.cases:
         channel.progress(f"timing {case.op}", f"{case.dtype} {case.shape}")
@@ -50,31 +43,27 @@ def run_ops(job: RunOps, channel: Channel) -> None:
             if ranks and not isinstance(error, UnsupportedError):
                 raise  # the other ranks may be waiting
             failure = explain(error)
-            case = replace(
-                case, skipped=failure.message, is_out_of_memory=failure.blame == "memory"
-            )
-        channel.send(OpDone(replace(case, attempts=1, device_name=device.name)))
+            is_out_of_memory = failure.blame == "memory"
+            case = replace(case, skipped=failure.message, is_out_of_memory=is_out_of_memory)
+        channel.send(Measured(replace(case, attempts=1, device_name=device.name)))
     if ranks:
-        ranks.all_say(True)
+        ranks.vote()
 
 
 def _measure(case: OpCase, device: Device, timer: Timer, ranks: Ranks | None) -> OpCase:
     family = FAMILIES[case.op]
-    multiplies_matrices = family in ("gemm", "attention")
-    if multiplies_matrices:
+    if case.op in PRODUCTS:
         device.use(PRECISIONS[case.dtype])
     sizes = tuple(int(case.arguments[name]) for name in SIZES[family])
     prepared = _PREPARE[family](case, sizes, device)
     error = _relative_error(prepared, device)
-    if multiplies_matrices:
+    if case.op in PRODUCTS:
         timer.rest()
     times_s, hosts_s = timer.time(prepared.run)
     if device.is_cpu and family != "collective" and case.op != "chain_fused":
         hosts_s, _ = timer.time(_PREPARE[family](case, (1,) * len(sizes), device).run)
-    tolerance = max(
-        _TOLERANCES[str(one)] for one in (case.dtype, case.arguments.get("dst_dtype", "int8"))
-    )
-    is_correct = error is not None and error <= tolerance
+    dtypes = (case.dtype, str(case.arguments.get("dst_dtype", case.dtype)))
+    is_correct = error is not None and error <= max(_TOLERANCES[one] for one in dtypes)
     deciles_s = quantiles(times_s, n=10, method="inclusive")
     each_rank_s = tuple(ranks.gather(fmean(times_s))) if ranks else ()
     return replace(
@@ -90,7 +79,7 @@ def _measure(case: OpCase, device: Device, timer: Timer, ranks: Ranks | None) ->
         bus_bytes=prepared.bus_bytes,
         rank_latencies_s=each_rank_s,
         relative_error=error,
-        is_correct=ranks.all_say(is_correct) if ranks else is_correct,
+        is_correct=ranks.vote(is_correct) if ranks else is_correct,
     )
 
 

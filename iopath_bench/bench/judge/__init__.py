@@ -1,1 +1,0 @@
-"""What follows from the cases of a benchmark."""

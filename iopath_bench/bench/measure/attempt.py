@@ -1,0 +1,130 @@
+"""One model case in one fresh worker, with the host and the GPU sampled from outside."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from msgspec.structs import replace
+
+from iopath_bench.bench.messages import Measured, RunCase, Soaked, UsingGpu, WasTimed
+from iopath_bench.bench.record.cases import Case, Telemetry
+from iopath_bench.bench.record.models import ModelCase, SoakPoint
+from iopath_bench.core.errors import MeasurementError, OutOfMemoryError, UnsupportedError
+from iopath_bench.process.messages import Message
+from iopath_bench.system import gpu
+from iopath_bench.system.gpu.clocks import LockRefusedError, locked_clocks
+from iopath_bench.system.record.timeline import Throttle, unusual
+from iopath_bench.system.sampling.sampler import Sampler
+from iopath_bench.system.sampling.totals import during, totals_of
+
+if TYPE_CHECKING:
+    from iopath_bench.bench.runner import Runner
+
+C = TypeVar("C", bound=Case)
+M = TypeVar("M", bound=ModelCase)
+_MIN_THROTTLE_FRACTION = 0.1  # of the samples, for a reason to be recorded
+
+
+def ended_by(error: MeasurementError, case: C) -> C:
+    if isinstance(error, OutOfMemoryError | UnsupportedError):
+        is_out_of_memory = isinstance(error, OutOfMemoryError)
+        return replace(case, attempts=1, skipped=error.message, is_out_of_memory=is_out_of_memory)
+    return replace(case, attempts=1, error=" ".join(filter(None, (error.message, error.hint))))
+
+
+class Attempt(Generic[M]):
+    def __init__(self, runner: "Runner", case: M, title: str, ranks: int | None) -> None:
+        self.late_error: str | None = None
+        """What ended the worker after it had sent its figures."""
+        self._runner, self._case, self._title, self._ranks = runner, case, title, ranks
+        self._sampler, self._stack = Sampler(runner.run.now), ExitStack()
+        self._windows: list[WasTimed] = []
+        self._measured: Any = None
+        self._card: gpu.Card | None = None
+        self._other_processes: int | None = None
+
+    def run(self, on_point: Callable[[SoakPoint], None] | None = None, **options: Any) -> M:
+        """Whatever stops the case is in the case. Only bad input, or a refused lock, raises."""
+        runner, case = self._runner, self._case
+        options = {"threads": runner.threads(case.rank_count), "case": case} | options
+        job = RunCase(settings=runner.settings, clock_origin_s=runner.run.clock_origin_s, **options)
+
+        def take(event: Message) -> None:
+            match event:
+                case UsingGpu(str(address)):
+                    self._use_gpu(address)
+                case WasTimed():
+                    self._windows.append(event)
+                    if self._card and (count := self._card.other_process_count()) is not None:
+                        self._other_processes = max(self._other_processes or 0, count)
+                case Soaked(point) if on_point:
+                    on_point(point)
+                case Measured(measured):
+                    self._measured = measured
+
+        hooks = {"on_result": take, "on_start": self._sampler.follow_process}
+        with self._stack, self._sampler:
+            try:
+                runner.work(job, self._title, self._ranks, **hooks)
+            except LockRefusedError:
+                raise
+            except MeasurementError as error:
+                case = ended_by(error, case)
+        if self._measured:
+            self.late_error, case = case.error or case.skipped, self._measured
+        is_on_gpu = case.device_name is not None  # int8 can fall back to the CPU
+        seen = self.telemetry(is_on_gpu) if self._windows else None
+        return replace(case, attempts=1, telemetry=seen)
+
+    def _use_gpu(self, address: str) -> None:
+        self._card = gpu.card_at(address)
+        self._sampler.follow_gpu(address)
+        if clock_hz := self._runner.settings.lock_clocks_hz:
+            addresses = [address] if self._case.rank_count == 1 else gpu.addresses()
+            self._stack.enter_context(locked_clocks(addresses, clock_hz))
+
+    def telemetry(self, is_on_gpu: bool = True) -> Telemetry:
+        timeline, windows = self._sampler.timeline(), self._windows
+        host = totals_of(timeline.host, *windows)
+        job_cores, busy_cores = host.per_second("job_cpu_s"), host.per_second("busy_cpu_s")
+        each = (totals_of(timeline.host, one).per_second("cpu_reference_s") for one in windows)
+        speeds = list(filter(None, each))
+        seen = Telemetry(
+            job_cores=job_cores,
+            other_cores=None if busy_cores is None else max(0.0, busy_cores - (job_cores or 0)),
+            cpu_reference_s=fmean(speeds) if speeds else None,
+            cpu_spread_fraction=(max(speeds) - min(speeds)) / fmean(speeds) if speeds else None,
+        )
+        if not is_on_gpu:
+            return seen
+        card, samples = totals_of(timeline.gpu, *windows), during(timeline.gpu, *windows)
+        degrees = [one.temperature_c for one in samples if one.temperature_c is not None]
+        throttles = self._throttles()
+        counts = Counter(reason for reasons in throttles for reason in reasons)
+        lasting = (one for one, n in counts.items() if n >= _MIN_THROTTLE_FRACTION * len(throttles))
+        return replace(
+            seen,
+            utilization_fraction=card.per_second("utilization_fraction"),
+            power_w=card.per_second("power_w"),
+            sm_clock_hz=card.per_second("sm_clock_hz"),
+            memory_used_bytes=max((one.memory_used_bytes or 0 for one in samples), default=0) or None,
+            lowest_temperature_c=min(degrees, default=None),
+            highest_temperature_c=max(degrees, default=None),
+            throttles=tuple(sorted(lasting)) if throttles else None,
+            other_gpu_processes=self._other_processes,
+        )
+
+    def throttled_fraction(self) -> float | None:
+        """By anything but the power cap, which any card reaches under a full load."""
+        throttles = self._throttles()
+        return fmean(bool(unusual(reasons)) for reasons in throttles) if throttles else None
+
+    def _throttles(self) -> list[tuple[Throttle, ...]]:
+        samples = during(self._sampler.timeline().gpu, *self._windows)
+        return [one.throttles for one in samples if one.throttles is not None]
+
+    def forget_samples(self) -> None:
+        self._windows.clear()
+        self._sampler.forget()

@@ -1,1 +1,0 @@
-"""Other tools' result files, for the scripts that already read them."""
