@@ -132,7 +132,9 @@ def _is_host_bound(case: ModelCase) -> bool:
     """Whoever chooses a card by such a rate would be comparing the two hosts."""
     busy = (case.telemetry or Telemetry()).utilization_fraction
     is_timed = case.has_run and isinstance(case, TrainCase | InferCase)
-    return is_timed and busy is not None and busy < _MIN_BUSY_FRACTION and not _fell_back_to_cpu(case)
+    return (
+        is_timed and busy is not None and busy < _MIN_BUSY_FRACTION and not _fell_back_to_cpu(case)
+    )
 
 
 def tally(finding_id: str, subject: str, cases: Sequence[Case]) -> Finding:
@@ -148,7 +150,9 @@ def common_figures(case: ModelCase, cpu_count: int, conditions: Conditions) -> I
     if case.device_name is None:  # it ran on the CPU
         seen, jitter_s = case.telemetry or Telemetry(), TIME_SLICE_S
         margin += (seen.other_cores or 0) / cpu_count
-        timed = timed._replace(noise="loading", margin_fraction=margin, yardstick_s=seen.cpu_reference_s)
+        timed = timed._replace(
+            noise="loading", margin_fraction=margin, yardstick_s=seen.cpu_reference_s
+        )
     if rate:
         yield timed
     tails = {"p90_s": jitter_s, "p99_s": jitter_s, **_RESOLUTIONS} if rate else {}

@@ -106,7 +106,9 @@ def skip_reason(case: ModelCase, grid: Grid, supports: Collection[Feature]) -> s
 
 def too_few_gpus(ranks: int, hardware: Hardware) -> str | None:
     is_short = not hardware.is_cpu and ranks > hardware.device_count
-    return f"this machine has only {units.count(hardware.device_count, 'GPU')}." if is_short else None
+    return (
+        f"this machine has only {units.count(hardware.device_count, 'GPU')}." if is_short else None
+    )
 
 
 def not_installed(

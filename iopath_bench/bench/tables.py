@@ -25,7 +25,9 @@ def column(path: str, say: Callable[[Any], str] = units.number) -> Column:
     return cell
 
 
-def table(title: str, rows: Sequence[Row], columns: Mapping[str, Column], remarks_title: str = "") -> Table:
+def table(
+    title: str, rows: Sequence[Row], columns: Mapping[str, Column], remarks_title: str = ""
+) -> Table:
     """A column that no row has a figure for is left out."""
     cells = {name: [item and cell(item) for _, item, _ in rows] for name, cell in columns.items()}
     shown = {name: each for name, each in cells.items() if any(each)}

@@ -109,7 +109,8 @@ class Attempt(Generic[M]):
             utilization_fraction=card.per_second("utilization_fraction"),
             power_w=card.per_second("power_w"),
             sm_clock_hz=card.per_second("sm_clock_hz"),
-            memory_used_bytes=max((one.memory_used_bytes or 0 for one in samples), default=0) or None,
+            memory_used_bytes=max((one.memory_used_bytes or 0 for one in samples), default=0)
+            or None,
             lowest_temperature_c=min(degrees, default=None),
             highest_temperature_c=max(degrees, default=None),
             throttles=tuple(sorted(lasting)) if throttles else None,

@@ -26,7 +26,10 @@ def sweep(runner: "Runner", cases: list[OpCase]) -> None:
     for case in cases:
         by_ranks[int(case.arguments.get("world_size", 0))].append(case)
     clock_hz = runner.settings.lock_clocks_hz
-    with runner.turn(cases), locked_clocks(gpu.addresses(), clock_hz) if clock_hz else nullcontext():
+    with (
+        runner.turn(cases),
+        locked_clocks(gpu.addresses(), clock_hz) if clock_hz else nullcontext(),
+    ):
         for ranks, waiting in by_ranks.items():
             _run_all(runner, waiting, ranks)
 

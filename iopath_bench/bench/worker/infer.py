@@ -28,7 +28,9 @@ _CALIBRATION_BATCHES = 4
 def run(case: InferCase, job: RunCase, channel: Channel) -> InferCase:
     samples, session = case.batch_size or 1, Session(job, channel)
     settling_s = _settle(task := session.build())
-    engine = load_engine(task, session, (task.make_batch(2)[0] for _ in range(_CALIBRATION_BATCHES)))
+    engine = load_engine(
+        task, session, (task.make_batch(2)[0] for _ in range(_CALIBRATION_BATCHES))
+    )
     infer = engine.bind(host_batch(task, session.device, samples)[0])
     infer()
     # Both count from the boot, and so agree whatever the wall clock has done since.

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import fmean
-from typing import SupportsFloat, TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -30,15 +30,14 @@ _NVML_AVERAGES_OVER_S = 1.2  # or the power of the first repeat would take in id
 
 @dataclass(frozen=True)
 class Work:
-    step: Callable[[], object]
+    step: Callable[[], Any]
     """In training, it returns the loss."""
     samples: int
     accumulation: int = 1
 
     def require_finite(self) -> None:
         """Hardware runs faster on NaNs, so their rate would flatter it."""
-        loss = self.step()
-        if isinstance(loss, SupportsFloat) and not math.isfinite(loss):
+        if not math.isfinite(self.step()):
             raise MeasurementError("its loss is no longer finite, so its rate means nothing.")
 
 
@@ -90,7 +89,9 @@ class Meter:
     def repeats(self, case: C, work: Work) -> tuple[C, list[Timed]]:
         windows: list[Timed] = []
         for number in range(1, self.settings.repeats + 1):
-            rate_text = f", at {units.number(windows[-1].samples_per_s)} samples/s" if windows else ""
+            rate_text = (
+                f", at {units.number(windows[-1].samples_per_s)} samples/s" if windows else ""
+            )
             doing = f"timing repeat {number} of {self.settings.repeats}{rate_text}"
             windows.append(last := self.window(work, doing))
             self.channel.send(WasTimed(last.start_s, last.end_s))

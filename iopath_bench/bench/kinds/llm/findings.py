@@ -77,7 +77,9 @@ def _on_the_tokens(case: LlmCase, settings: LlmSettings) -> Iterator[Finding]:
     answered = (one for one in case.requests if one.arrivals and not one.failure)
     each = median((one.streamed_tokens or one.chunks) / one.arrivals for one in answered)
     if each >= _BUNCHED_TOKENS:
-        message = f"tokens came {units.number(each)} at a time, so their timings are not the model's."
+        message = (
+            f"tokens came {units.number(each)} at a time, so their timings are not the model's."
+        )
         fix = "look for a proxy that buffers, or for hidden reasoning."
         yield Finding("llm.bunched", "warn", case.load, message, fix)
     lengths, asked = case.output_tokens, case.asked_output_tokens

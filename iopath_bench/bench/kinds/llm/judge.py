@@ -149,7 +149,9 @@ def _rates(case: LlmCase, common: Figure, goodput_s: dict[str, float]) -> Iterat
     compared = [*rates][:1]
     first, each, lengths = case.first_token_s, case.output_token_s, case.input_tokens
     rates["good_requests_per_s"] = case.good_requests_per_s
-    rates["prefill_tokens_per_s"] = lengths.p50 / first.p50 if first and first.p50 and lengths else None
+    rates["prefill_tokens_per_s"] = (
+        lengths.p50 / first.p50 if first and first.p50 and lengths else None
+    )
     rates["decode_tokens_per_s"] = 1 / each.p50 if each and each.p50 else None
     rates["failed_requests"] = case.failed_count
     limits = ", ".join(f"{name} {units.duration(s)}" for name, s in sorted(goodput_s.items()))

@@ -39,7 +39,9 @@ def roofs_of(cases: Sequence[OpCase]) -> Roofs:
     products = [one for one in local if one.op in PRODUCTS]
     dtypes = dict.fromkeys(case.dtype for case in products)
     if card := find_accelerator(local[0].device_name if local else None):
-        peaks = {one: tflops * 1e12 for one in dtypes if (tflops := card.tflops.get(PRECISIONS[one]))}
+        peaks = {
+            one: tflops * 1e12 for one in dtypes if (tflops := card.tflops.get(PRECISIONS[one]))
+        }
         return Roofs(peaks, card.memory_bytes_per_s, are_vendors=True)
     best = {one: max(c.flops_per_s or 0 for c in products if c.dtype == one) for one in dtypes}
     bandwidth = max((case.bytes_per_s or 0 for case in local), default=None)

@@ -90,7 +90,10 @@ class _Load:
         self._began = time.monotonic()
 
     async def run(
-        self, limit_s: float | None, progress: Callable[[str], None], keep: Callable[[LlmCase], None]
+        self,
+        limit_s: float | None,
+        progress: Callable[[str], None],
+        keep: Callable[[LlmCase], None],
     ) -> None:
         """A load that is interrupted is kept too."""
         cpu_before_s, pulse = time.thread_time(), asyncio.create_task(self._pulse(progress))

@@ -23,7 +23,9 @@ class Eager:
         self._device, self._precision = session.device, session.job.case.precision
         self._dtype, self._layout = DTYPES[self._precision], layout_for(task, session.device)
         self._postprocess = task.postprocess
-        self._network = task.network.to(self._device.target, self._dtype, memory_format=self._layout)  # type: ignore[call-overload]
+        self._network = task.network.to(
+            self._device.target, self._dtype, memory_format=self._layout
+        )  # type: ignore[call-overload]
 
     def predict(self, inputs: Tensor) -> Tensor:
         outputs: Tensor = self._network(inputs.to(self._device.target, self._dtype))
@@ -35,7 +37,11 @@ class Eager:
         inputs = inputs.to(self._dtype) if inputs.is_floating_point() else inputs
         phases: list[Callable[[Any], Any]] = [lambda _: network(inputs)]
         if self._postprocess:
-            phases = [self._preprocessing(len(inputs), inputs.shape[2:]), network, self._postprocess]
+            phases = [
+                self._preprocessing(len(inputs), inputs.shape[2:]),
+                network,
+                self._postprocess,
+            ]
 
         @torch.inference_mode()
         def infer() -> list[float]:

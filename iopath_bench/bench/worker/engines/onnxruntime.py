@@ -81,7 +81,9 @@ def _quantise(network: nn.Module, calibration: Iterable[Tensor], channel: Channe
 class OnnxRuntime:
     def __init__(self, task: Task, session: Session, calibration: Iterable[Tensor]) -> None:
         if task.criterion is None:
-            raise UnsupportedError("int8 is for networks that return one tensor, as classifiers do.")
+            raise UnsupportedError(
+                "int8 is for networks that return one tensor, as classifiers do."
+            )
         self._device, self._threads = session.device, session.job.threads
         wanted = (_TENSORRT, _CUDA) if session.device.kind == "cuda" else ()
         self._providers = [*(p for p in wanted if p in onnxruntime.get_available_providers()), _CPU]
