@@ -14,9 +14,7 @@ from iopath_bench.core.version import __version__
 if TYPE_CHECKING:
     from iopath_bench.audit.command import audit
     from iopath_bench.audit.suite import suite
-    from iopath_bench.bench.command import bench
-    from iopath_bench.bench.llm import bench_llm
-    from iopath_bench.bench.ops import bench_ops
+    from iopath_bench.bench.command import bench, bench_llm, bench_ops
     from iopath_bench.compare.command import compare
     from iopath_bench.compare.fleet import fleet
     from iopath_bench.core.record import Record
@@ -55,8 +53,8 @@ _HOMES = {
     "Record": "core.record",
     "audit": "audit.command",
     "bench": "bench.command",
-    "bench_llm": "bench.llm",
-    "bench_ops": "bench.ops",
+    "bench_llm": "bench.command",
+    "bench_ops": "bench.command",
     "check_links": "pcie.command",
     "compare": "compare.command",
     "fleet": "compare.fleet",

@@ -5,8 +5,6 @@ import msgspec
 
 from iopath_bench.audit.command import audit_tables, prepare_audit
 from iopath_bench.audit.sequence import Sequence
-from iopath_bench.bench.llm import measure_server_if_named
-from iopath_bench.bench.ops import measure_ops
 from iopath_bench.bench.resuming import load_resumable, require_the_same_machine
 from iopath_bench.bench.runner import Runner
 from iopath_bench.core.errors import MeasurementError
@@ -47,13 +45,5 @@ def suite(
         if not checks.driver_answers:
             raise MeasurementError("no benchmark was run, as the GPUs' driver does not answer.")
         entries = [(one.kind, one) for one in resolved.suite.values() if one.enabled]
-        run.record.benchmarks = []
-        if matrices := [entry for entry in entries if entry[0] not in ("ops", "llm")]:
-            runner = Runner(run, resolved)
-            runner.plan(matrices, earlier)
-            runner.carry_out()
-        if "ops" in dict(entries):
-            measure_ops(run, resolved.bench)
-        if "llm" in dict(entries):
-            measure_server_if_named(run, resolved.bench.llm)
+        Runner(run, resolved).carry_out(entries, earlier)
     return run.record

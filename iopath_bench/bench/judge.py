@@ -132,9 +132,8 @@ def _is_host_bound(case: ModelCase) -> bool:
     """Whoever chooses a card by such a rate would be comparing the two hosts."""
     busy = (case.telemetry or Telemetry()).utilization_fraction
     is_timed = case.has_run and isinstance(case, TrainCase | InferCase)
-    return (
-        is_timed and busy is not None and busy < _MIN_BUSY_FRACTION and not _fell_back_to_cpu(case)
-    )
+    is_idle = busy is not None and busy < _MIN_BUSY_FRACTION
+    return is_timed and is_idle and not _fell_back_to_cpu(case)
 
 
 def tally(finding_id: str, subject: str, cases: Sequence[Case]) -> Finding:

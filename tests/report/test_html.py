@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from iopath_bench.bench.judge.operators import with_bounds
+from iopath_bench.bench.kinds.ops.judge import with_bounds
 from iopath_bench.report.formats.html import render
 from iopath_bench.report.text import printable
 from tests.support.records import gemm, record

@@ -1,6 +1,7 @@
 """What the kinds that run a model have in common. Each gives `model_kind` only its own parts."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
@@ -50,19 +51,6 @@ def model_kind(
     def with_costs(own: list[C], settings: BenchSettings) -> list[C]:
         return [judge.with_costs(case, settings.price) for case in conclude(own)]
 
-    def figures(ran: list[C], record: Record) -> Iterator[Figure]:
-        cpu_count = len(record.machine.allowed_cpus) if record.machine else 1
-        for case in ran:
-            if main := figure(case):
-                yield main
-            yield from judge.common_figures(case, cpu_count, main.conditions if main else ())
-
-    def with_conditions(own: list[C]) -> Iterator[Block]:
-        yield from view(own)
-        ran = [case for case in own if case.has_run]
-        if ran and len((table := case_table(ran, CONDITIONS)).header) > 1:
-            yield table
-
     return Kind(
         title=title,
         cases=all_cases,
@@ -70,8 +58,8 @@ def model_kind(
         conclude=with_costs,
         findings=findings,
         summary=judge.summary,
-        figures=figures,
-        view=with_conditions,
+        figures=partial(_figures, figure),
+        view=partial(_view, view),
     )
 
 
@@ -82,3 +70,20 @@ def _steadiest(runner: "Runner", case: C, measure: Callable[["Runner", C], C]) -
         tries.append(measure(runner, case))
     steadiest = min(tries, key=lambda one: (not one.has_run, one.spread_fraction or 0))
     return replace(steadiest, attempts=len(tries))
+
+
+def _figures(
+    figure: Callable[[C], Figure | None], ran: list[C], record: Record
+) -> Iterator[Figure]:
+    cpu_count = len(record.machine.allowed_cpus) if record.machine else 1
+    for case in ran:
+        if main := figure(case):
+            yield main
+        yield from judge.common_figures(case, cpu_count, main.conditions if main else ())
+
+
+def _view(view: Callable[[list[C]], Iterable[Block]], cases: list[C]) -> Iterator[Block]:
+    yield from view(cases)
+    ran = [case for case in cases if case.has_run]
+    if ran and len((table := case_table(ran, CONDITIONS)).header) > 1:
+        yield table

@@ -17,7 +17,7 @@ from iopath_bench.system import gpu
 from iopath_bench.system.gpu.clocks import LockRefusedError, locked_clocks
 from iopath_bench.system.record.timeline import Throttle, unusual
 from iopath_bench.system.sampling.sampler import Sampler
-from iopath_bench.system.sampling.totals import during, totals_of
+from iopath_bench.system.sampling.totals import during, host_evidence, totals_of
 
 if TYPE_CHECKING:
     from iopath_bench.bench.runner import Runner
@@ -87,14 +87,13 @@ class Attempt(Generic[M]):
 
     def telemetry(self, is_on_gpu: bool = True) -> Telemetry:
         timeline, windows = self._sampler.timeline(), self._windows
-        host = totals_of(timeline.host, *windows)
-        job_cores, busy_cores = host.per_second("job_cpu_s"), host.per_second("busy_cpu_s")
+        host = host_evidence(totals_of(timeline.host, *windows), self._runner.machine)
         each = (totals_of(timeline.host, one).per_second("cpu_reference_s") for one in windows)
         speeds = list(filter(None, each))
         seen = Telemetry(
-            job_cores=job_cores,
-            other_cores=None if busy_cores is None else max(0.0, busy_cores - (job_cores or 0)),
-            cpu_reference_s=fmean(speeds) if speeds else None,
+            job_cores=host.job_cores,
+            other_cores=host.other_cores,
+            cpu_reference_s=host.cpu_reference_s,
             cpu_spread_fraction=(max(speeds) - min(speeds)) / fmean(speeds) if speeds else None,
         )
         if not is_on_gpu:
@@ -109,8 +108,9 @@ class Attempt(Generic[M]):
             utilization_fraction=card.per_second("utilization_fraction"),
             power_w=card.per_second("power_w"),
             sm_clock_hz=card.per_second("sm_clock_hz"),
-            memory_used_bytes=max((one.memory_used_bytes or 0 for one in samples), default=0)
-            or None,
+            memory_used_bytes=max(
+                filter(None, (s.memory_used_bytes for s in samples)), default=None
+            ),
             lowest_temperature_c=min(degrees, default=None),
             highest_temperature_c=max(degrees, default=None),
             throttles=tuple(sorted(lasting)) if throttles else None,

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
-from iopath_bench.bench.figures import subject_of
 from iopath_bench.bench.record.llm import FailureKind, LlmCase
 from iopath_bench.compare.identity import origin_of
 from iopath_bench.core import units
@@ -76,13 +75,13 @@ def _shares(records: Sequence[Record]) -> dict[_Trouble, float]:
 
 def _stopped_cases(old: Sequence[Record], new: Sequence[Record]) -> Iterator[Finding]:
     """A crash or running out of memory is a regression. Any other skip leaves the case unjudged."""
-    earlier = [(subject_of(case), case.has_run) for record in old for case in record.benchmarks]
+    earlier = [(case.subject, case.has_run) for record in old for case in record.benchmarks]
     always_ran = {name for name, _ in earlier} - {name for name, ran in earlier if not ran}
     for case in (one for record in new for one in record.benchmarks):
-        if (reason := case.error or case.skipped) and subject_of(case) in always_ran:
+        if (reason := case.error or case.skipped) and case.subject in always_ran:
             status: Status = "fail" if case.error or case.is_out_of_memory else "unknown"
             message = f"it ran before, and now does not: {reason}"
-            yield finding("case-stopped", status, subject_of(case), message)
+            yield finding("case-stopped", status, case.subject, message)
 
 
 def _failed_requests(old: Sequence[Record], new: Sequence[Record]) -> Iterator[Finding]:

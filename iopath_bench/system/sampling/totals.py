@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from msgspec.structs import replace
 
@@ -12,6 +12,13 @@ from iopath_bench.system.record.machine import Machine
 from iopath_bench.system.record.timeline import Sample, Timed, Timeline
 
 S = TypeVar("S", bound=Sample)
+
+
+class Span(Protocol):
+    @property
+    def start_s(self) -> float: ...
+    @property
+    def end_s(self) -> float: ...
 
 
 class Totals:
@@ -39,11 +46,11 @@ class Totals:
         return self.amounts[name] / seconds if (seconds := self._known_s.get(name)) else None
 
 
-def during(samples: Iterable[S], *trials: Timed) -> list[S]:
+def during(samples: Iterable[S], *trials: Span) -> list[S]:
     return [one for one in samples if any(t.start_s <= one.time_s <= t.end_s for t in trials)]
 
 
-def totals_of(samples: list[S], *trials: Timed) -> Totals:
+def totals_of(samples: list[S], *trials: Span) -> Totals:
     """Of one series, within those trials or, with none, throughout.
 
     A gauge looks back in time, so a trial's first sample, which still sees the warm-up, only
@@ -56,7 +63,7 @@ def totals_of(samples: list[S], *trials: Timed) -> Totals:
     return totals
 
 
-def totals_by(samples: Iterable[S], field: str, *trials: Timed) -> dict[Any, Totals]:
+def totals_by(samples: Iterable[S], field: str, *trials: Span) -> dict[Any, Totals]:
     """Of several devices' series, which that field tells apart."""
     series = defaultdict(list)
     for sample in samples:
