@@ -80,10 +80,8 @@ def _switched_off(skip: Iterable[str]) -> dict[str, str]:
 
 def _refuse_unknown_names(profile: Profile) -> None:
     """Now, and not as a check that could not run, minutes later."""
-    settings = profile.saturate
-    model = find_model(settings.model)
-    if settings.emulate is not None:
-        find_demand(settings.emulate, settings.model, model)
+    find_model(profile.saturate.model)
+    find_demand(profile.saturate)
 
 
 def _with_baseline(profile: Profile) -> tuple[Profile, list[Finding]]:

@@ -4,49 +4,47 @@ from typing import Literal
 
 import msgspec
 
-from iopath_bench.data.catalog import ReadPattern
-from iopath_bench.data.messages import Files
-from iopath_bench.data.record import Cache, Framework
+from iopath_bench.data.catalog import Loader, ReadPattern
+from iopath_bench.data.messages import Files, FilesChecked
+from iopath_bench.data.record import Cache
 from iopath_bench.models.record import Consumer
-from iopath_bench.pipeline.record.feed import GpuDecoding, SlowTail, Trial, TrialName
-from iopath_bench.pipeline.settings import Timing
-from iopath_bench.process.messages import Job, Message
+from iopath_bench.pipeline.record.feed import SlowTail, Trial, TrialName
+from iopath_bench.pipeline.record.fixes import Fix
+from iopath_bench.pipeline.settings import SaturateSettings
+from iopath_bench.process.messages import Failed, Job, Message
+
+MAX_SAMPLE_FILE_BYTES = 2**23
+"""A larger file of a user's job is taken to hold many samples."""
 
 
-class Conditions(msgspec.Struct, frozen=True, kw_only=True):
+class Data(msgspec.Struct, frozen=True, kw_only=True):
     files: Files
-    cache: Cache
-    folder: str | None
-    """A scratch folder on the files' own file system, where there can be one."""
-    preload_limit_bytes: int
-    timing: Timing
+    cache: Cache | None
+    """With `None` they are read with O_DIRECT, which leaves the page cache as it is."""
+    scratch: str | None = None
+    """A folder on the files' own file system, where there can be one."""
+    max_preloaded_bytes: int = 0
+    """For a warm trial. With 0, the files are in the page cache already."""
+
+
+class TimedJob(Job, frozen=True, kw_only=True):
+    """It answers with a `TrialDone` for each trial."""
+
+    settings: SaturateSettings
     clock_origin_s: float
     """The run's start on CLOCK_MONOTONIC, which all processes of a machine share."""
 
 
-class TimeReads(Job, frozen=True, kw_only=True):
+class TimeReads(TimedJob, frozen=True, kw_only=True):
     runner = "pipeline.worker.reads:time_reads"
 
-    conditions: Conditions
-    name: TrialName
+    data: Data
+    name: TrialName = "storage"
     pattern: ReadPattern
     readers: int
     sample_bytes: int
-    on_stand_ins: bool
+    on_stand_ins: bool = False
     """Read large files of random bytes, in place of shards that do not exist yet."""
-    is_direct: bool = False
-    """Read cold with O_DIRECT, and evict nothing."""
-
-
-class Training(msgspec.Struct, frozen=True, kw_only=True):
-    model: str
-    framework: Framework
-    loaders: list[str]
-    """Those that can run here."""
-    batch_size: int
-    seed: int
-    consumer: Consumer
-    emulated_samples_per_s: float | None
 
 
 class Setup(msgspec.Struct, frozen=True, kw_only=True):
@@ -55,69 +53,59 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     source: Cache | Literal["memory"]
 
 
-class TimeFeed(Job, frozen=True, kw_only=True):
-    runner = "pipeline.worker.feed:time_feed"
+class TimeModel(TimedJob, frozen=True, kw_only=True):
+    runner = "pipeline.worker.model:time_model"
 
-    conditions: Conditions
-    training: Training
+    data: Data
+    loaders: dict[str, Loader]
     setup: Setup
-    with_first_epoch: bool
-    costs_below_fraction: float
-    """Time each loader's cost too, if less than this share of the ceiling is delivered."""
-    thresholds: tuple[float, ...]
-    """The starved fractions at which the verdict changes."""
+    batch_size: int
+    consumer: Consumer
+    emulated_samples_per_s: float | None
     cores: int
+    with_first_epoch: bool
+    fixes: tuple[Fix, ...] = ()
+    """With any, only the fed step is timed, once for each."""
 
 
-class TryFixes(Job, frozen=True, kw_only=True):
-    runner = "pipeline.worker.feed:time_feed"
-
-    conditions: Conditions
-    training: Training
-    setups: dict[str, Setup]
-
-
-class OnEveryRank(Job, frozen=True, kw_only=True):
-    runner = "pipeline.worker.every_rank:run_with_other_ranks"
-
-    jobs: list[TimeReads | TimeFeed | TryFixes]
-    meeting_place: tuple[str, int]
-    gpus: list[str]
-    """For each local rank, its value of CUDA_VISIBLE_DEVICES."""
-
-
-class TimeWorkload(Job, frozen=True, kw_only=True):
-    runner = "pipeline.worker.workload.trials:time_workload"
+class TimeFunction(TimedJob, frozen=True, kw_only=True):
+    runner = "pipeline.worker.function:time_function"
     runs_user_code = True
 
     path: str
     function: str
     emulated_samples_per_s: float | None
     workers: int | None
-    keeps_workers: bool = False
-    fix: str | None = None
-    """With a fix's id, only the fed step is timed."""
-    inbox: str | None = None
-    thresholds: tuple[float, ...] = ()
-    timing: Timing
-    clock_origin_s: float
+    cacheable_bytes: int
+    probe_address: str | None = None
+    fix: Fix | None = None
+    """With one, only the fed step is timed."""
 
 
-class WorkloadReady(Message, frozen=True):
-    consumer: Consumer
+RankJob = TimeReads | TimeModel | TimeFunction
 
 
-class ConsumerReady(Message, frozen=True, kw_only=True):
-    framework_version: str
-    device: str | None
-    gpu_address: str | None
-    precision: str | None
-    batch_bytes: int
-    is_pinned: bool | None
+class OnEveryRank(Job, frozen=True, kw_only=True):
+    runner = "pipeline.worker.trials:run_on_every_rank"
+
+    jobs: list[RankJob]
+    rendezvous: tuple[str, int]
+    gpus: tuple[str, ...]
+    """One for each local rank, as CUDA_VISIBLE_DEVICES names them."""
+
+
+class UserCodeOnEveryRank(OnEveryRank, frozen=True, kw_only=True):
+    runs_user_code = True
 
 
 class TrialDone(Message, frozen=True):
     trial: Trial
+
+
+class Learned(Message, frozen=True):
+    """Fields of the feed that only the worker can know."""
+
+    fields: dict[str, object]
 
 
 class FilesRead(Message, frozen=True):
@@ -127,23 +115,18 @@ class FilesRead(Message, frozen=True):
     slow_tail: SlowTail | None
 
 
-class SampleCosts(Message, frozen=True):
-    cpu_s: dict[str, float]
-    """By loader."""
+class FilesSeen(Message, frozen=True):
+    """Those that a user's loader read, on the file system that it read the most from."""
+
+    files: FilesChecked
+    folder: str
+    max_sample_bytes: int
+    """What is read for one sample, if each file is read whole."""
+    has_mapped_files: bool
 
 
 class LoaderFailed(Message, frozen=True):
     """One that was timed only to predict a fix."""
 
     loader: str
-    message: str
-    hint: str | None
-
-
-class GpuDecodingTimed(Message, frozen=True):
-    decoding: GpuDecoding
-
-
-class GpuDecodingFailed(Message, frozen=True):
-    message: str
-    hint: str | None
+    failure: Failed

@@ -2,13 +2,10 @@ from pathlib import Path
 
 from iopath_bench.core.profiles import ProfileSource, load_profile
 from iopath_bench.core.record import Record
-from iopath_bench.data.record import is_local
-from iopath_bench.pcie.data_path import path_links
-from iopath_bench.pipeline.saturate.experiment import Experiment
-from iopath_bench.pipeline.saturate.plan import make_plan
-from iopath_bench.pipeline.saturate.workload import saturate_workload
+from iopath_bench.pipeline.experiment import Experiment
+from iopath_bench.pipeline.targets.function import FunctionTarget
+from iopath_bench.pipeline.targets.model import ModelTarget
 from iopath_bench.system.run import Listener, recording
-from iopath_bench.system.turns import taking_turn
 
 
 def saturate(
@@ -46,17 +43,11 @@ def saturate(
         "verify": verify,
     }
     settings = load_profile(profile, saturate=flags)
-    if settings.saturate.workload is not None:
-        given = [name for name, value in flags.items() if value is not None]
-        return saturate_workload(settings, given, listener)
+    given = [name for name, value in flags.items() if value is not None]
     with recording("saturate", settings.saturate, listener) as run:
-        assert run.record.machine is not None
-        plan = make_plan(settings, run.record.machine)
-        data = plan.settings.data
-        folder = data if data and is_local(data) else plan.scratch
-        with (
-            taking_turn(run, all_cores=True, gpus=plan.consumer == "gpu", folder=folder),
-            path_links(run, settings.links) as links,
-        ):
-            Experiment(run, plan, links).carry_out()
+        experiment = Experiment(run, settings)
+        is_own = settings.saturate.workload is not None
+        experiment.carry_out(
+            FunctionTarget(experiment, given) if is_own else ModelTarget(experiment)
+        )
     return run.record

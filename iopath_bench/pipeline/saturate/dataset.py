@@ -1,43 +1,41 @@
-"""Finds the files to train on: the user's, or the generated set."""
+"""Finds the files to train on, the user's or the generated set, and a place beside them."""
 
 import math
 import os
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from iopath_bench.core import units
-from iopath_bench.core.errors import InputError, MeasurementError
+from iopath_bench.core.errors import InputError, IopathError, MeasurementError
 from iopath_bench.data.judge.coverage import gaps
 from iopath_bench.data.messages import FilesListed, GenerateFiles, ListFiles
-from iopath_bench.data.record import Dataset
-from iopath_bench.pipeline.messages import FilesRead
-from iopath_bench.pipeline.record.feed import Feed
+from iopath_bench.data.record import Dataset, is_local
+from iopath_bench.pipeline.experiment import Experiment
 from iopath_bench.pipeline.saturate.plan import Plan
-from iopath_bench.process.messages import Job, Message
 from iopath_bench.process.scratch import scratch_folder
-
-RunJob = Callable[[Job], list[Message]]
+from iopath_bench.storage.jobs import open_bench, run_jobs
+from iopath_bench.system.volume import share_a_file_system
 
 _RECIPE = 1  # raise it when the pictures change, so that no older set is reused
 _ROOM_FOR_BLOCKS = 1.14
-_UNREADABLE_EXAMPLES = 3
 _MAX_GENERATING_PROCESSES = 16
+_FIO_JOBS = ("sequential-read", "random-read")
+_SCRATCH_HINT = "give --scratch a folder on that file system, outside the dataset."
 
 
-def find_files(plan: Plan, run_job: RunJob) -> FilesListed:
+def find_files(plan: Plan, experiment: Experiment) -> FilesListed:
     if plan.settings.data is not None:
-        return _list(plan.settings.data, plan, run_job)
+        return _list(plan.settings.data, plan, experiment)
     count = getattr(plan.settings, f"generated_{plan.model.data}")
     folder = str(Path(plan.scratch, f"iopath-{plan.model.data}-v{_RECIPE}-{count}"))
     listed = None
     with suppress(InputError):
-        listed = _list(folder, plan, run_job)
+        listed = _list(folder, plan, experiment)
     if listed is None or listed.dataset.file_count != count:
-        _generate(folder, count, plan, run_job)
-        listed = _list(folder, plan, run_job)
+        _generate(folder, count, plan, experiment)
+        listed = _list(folder, plan, experiment)
     return replace(listed, dataset=replace(listed.dataset, generated=True))
 
 
@@ -47,32 +45,8 @@ def require_coverage(dataset: Dataset) -> None:
         raise MeasurementError(f"no verdict, as {gap.message}", gap.fix)
 
 
-class BadFiles:
-    """The files that the loaders skipped or were slow on, over all trials."""
-
-    def __init__(self) -> None:
-        self._unreadable: set[str] = set()
-
-    def added_to(self, feed: Feed, read: FilesRead) -> Feed:
-        before, tail = feed.dataset, read.slow_tail
-
-        def relative(paths: Iterable[str]) -> tuple[str, ...]:
-            return tuple(os.path.relpath(path, before.path) for path in paths)
-
-        self._unreadable.update(read.unreadable)
-        dataset = replace(
-            before,
-            unreadable_count=len(self._unreadable),
-            unreadable_fraction=max(before.unreadable_fraction or 0, read.unreadable_fraction),
-            unreadable_examples=relative(sorted(self._unreadable)[:_UNREADABLE_EXAMPLES])
-            or before.unreadable_examples,
-        )
-        tail = tail and replace(tail, examples=relative(tail.examples))
-        return replace(feed, dataset=dataset, slow_tail=tail)
-
-
-def _list(folder: str, plan: Plan, run_job: RunJob) -> FilesListed:
-    [listed] = run_job(
+def _list(folder: str, plan: Plan, experiment: Experiment) -> FilesListed:
+    [listed] = experiment.ask(
         ListFiles(
             folder=folder,
             kind=plan.model.data,
@@ -84,8 +58,9 @@ def _list(folder: str, plan: Plan, run_job: RunJob) -> FilesListed:
     return listed
 
 
-def _generate(folder: str, count: int, plan: Plan, run_job: RunJob) -> None:
-    with scratch_folder(plan.scratch, create=True, timeout_s=plan.fio.stall_timeout_s) as draft:
+def _generate(folder: str, count: int, plan: Plan, experiment: Experiment) -> None:
+    timeout_s = experiment.profile.storage.stall_timeout_s
+    with scratch_folder(plan.scratch, create=True, timeout_s=timeout_s) as draft:
         needed_bytes = (
             _ROOM_FOR_BLOCKS * count * plan.model.sample_bytes * plan.model.samples_per_file
         )
@@ -96,7 +71,7 @@ def _generate(folder: str, count: int, plan: Plan, run_job: RunJob) -> None:
                 "free some space, choose another --scratch, or bring data with --data.",
             )
         processes = min(math.ceil(plan.machine.usable_cores), _MAX_GENERATING_PROCESSES)
-        run_job(
+        experiment.ask(
             GenerateFiles(
                 folder=folder,
                 draft_folder=draft.path,
@@ -105,3 +80,42 @@ def _generate(folder: str, count: int, plan: Plan, run_job: RunJob) -> None:
                 processes=processes,
             )
         )
+
+
+def scratch_beside(data_path: str, plan: Plan, experiment: Experiment) -> str | None:
+    """A folder on the data's file system, if there can be one. fio tests the disk in it."""
+    if plan.loader.is_packed:
+        if not is_local(data_path):
+            raise InputError(f"--loader {plan.settings.loader} needs --data on a file system.")
+    elif plan.placement.spans_nodes or not is_local(data_path):  # nodes must run the same trials
+        return None
+    place, folder = os.path.realpath(plan.scratch), None
+    try:
+        if Path(place).is_relative_to(data_path):
+            raise MeasurementError("the scratch folder lies inside the dataset.", _SCRATCH_HINT)
+        if not share_a_file_system(place, data_path):
+            message = "the scratch folder is not on the data's file system."
+            raise MeasurementError(message, _SCRATCH_HINT)
+        timeout_s = experiment.profile.storage.stall_timeout_s
+        scratch = scratch_folder(place, create=True, timeout_s=timeout_s)
+        folder = experiment.cleanup.enter_context(scratch).path
+        if plan.settings.fio:
+            _run_fio(folder, plan.settings.fio_job_s, experiment)
+    except IopathError as error:
+        if folder is None and plan.loader.is_packed:
+            raise
+        if plan.settings.fio:
+            experiment.note("storage.not-measured", "fio", error)
+    for result in experiment.run.record.storage:
+        if not result.complete:
+            failure = IopathError(f"{result.error}.")
+            experiment.note("storage.not-measured", f"fio {result.name}", failure)
+    return folder
+
+
+def _run_fio(folder: str, job_s: float, experiment: Experiment) -> None:
+    run, settings = experiment.run, experiment.profile.storage
+    jobs = {name: settings.jobs[name] for name in _FIO_JOBS}
+    settings = replace(settings, job_s=job_s, layout_s=job_s / 2, jobs=jobs)
+    with scratch_folder(folder, create=False, timeout_s=settings.stall_timeout_s) as own:
+        run_jobs(run, open_bench(run, own, settings), jobs)

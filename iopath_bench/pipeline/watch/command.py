@@ -4,7 +4,7 @@ from pathlib import Path
 from iopath_bench.core.errors import InputError
 from iopath_bench.core.profiles import ProfileSource, load_profile
 from iopath_bench.core.record import Record
-from iopath_bench.pipeline.watch.job import watch_command, watch_process
+from iopath_bench.pipeline.targets.command import watch_command, watch_process
 from iopath_bench.pipeline.watch.node import watch_node
 from iopath_bench.pipeline.watch.serving import serving
 from iopath_bench.system.run import Listener

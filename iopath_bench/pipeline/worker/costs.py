@@ -1,10 +1,13 @@
 """What one sample costs each loader in CPU time. Predictions rest on the ratios of these."""
 
 import multiprocessing
+import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
 from statistics import fmean
 
 from iopath_bench.data.messages import Files
@@ -16,9 +19,8 @@ from iopath_bench.process.messages import Failed
 _TURN_S = 0.015  # the ratios scatter twice as much with turns four times as long
 _MIN_CPU_FRACTION, _MAX_STRETCH = 0.75, 3  # of the time allowed
 
-Maker = Callable[[], Callable[[], object]]
-"""Builds a function that makes one batch."""
-Makers = Mapping[str, Maker]
+Makers = Mapping[str, Callable[[], Callable[[], object]]]
+"""By loader: what builds a function that makes one batch."""
 
 _inherited: Makers = {}
 
@@ -29,29 +31,26 @@ def in_typical_batches(files: Files, batch_size: int) -> Files:
     Only a few batches are timed, and 16 photographs picked by chance are 15% off on average.
     """
     sizes = list(map(size_of, files.paths))
+
+    def most_typical_first(band: list[int]) -> list[int]:
+        mean = fmean(sizes[index] for index in band)
+        return sorted(band, key=lambda index: abs(sizes[index] - mean))
+
     by_size = sorted(range(len(sizes)), key=sizes.__getitem__)
     count = min(batch_size, len(sizes))
     bands = [by_size[len(sizes) * n // count : len(sizes) * (n + 1) // count] for n in range(count)]
-    for band in bands:
-        mean = fmean(sizes[index] for index in band)
-        band.sort(key=lambda index, mean=mean: abs(sizes[index] - mean))  # type: ignore[misc]
-    order = [index for batch in zip(*bands, strict=False) for index in batch]
-    return files.select(order)
+    batches = zip(*map(most_typical_first, bands), strict=False)
+    return files.select([index for batch in batches for index in batch])
 
 
 def sample_costs(
-    makers: Makers,
-    batch_size: int,
-    seconds: float,
-    *,
-    processes: int | None,
-    meanwhile: Callable[[], object],
-    on_failure: Callable[[str, Failed], None] = lambda _loader, _failure: None,
-) -> dict[str, float]:
-    """In `processes` at once, since hyperthreads and memory make a busy machine's samples dearer.
+    makers: Makers, seconds: float, processes: int | None, meanwhile: Callable[[], object]
+) -> tuple[dict[str, float], dict[str, Failed]]:
+    """The CPU time of each loader's batch, and the loaders that failed.
 
-    With `None` it runs here, for a framework that has its own threads and cannot be forked.
-    Otherwise `meanwhile` is called while the processes keep the cores busy.
+    In `processes` at once, since hyperthreads and memory make a busy machine's samples dearer.
+    `meanwhile` is called while they keep the cores busy. With `None` it runs here, for a framework
+    that has its own threads and cannot be forked.
     """
     global _inherited
     _inherited = makers  # forked, and not pickled: they close over open files
@@ -65,20 +64,26 @@ def sample_costs(
             under_way = pool.map(_take_turns, [seconds] * processes)
             meanwhile()
             parts = list(under_way)
-    failures = {name: failure for *_, failed in parts for name, failure in failed.items()}
-    for name, failure in failures.items():
-        on_failure(name, failure)
-    return {
-        name: sum(cpu_s[name] for cpu_s, _, _ in parts)
-        / (batch_size * sum(batches[name] for _, batches, _ in parts))
+    cpu_s, batches, failed = zip(*parts, strict=True)
+    failures = {name: failure for part in failed for name, failure in part.items()}
+    costs = {
+        name: sum(part[name] for part in cpu_s) / sum(part[name] for part in batches)
         for name in makers
         if name not in failures
     }
+    return costs, failures
 
 
 def _take_turns(seconds: float) -> tuple[dict[str, float], Counter[str], dict[str, Failed]]:
     """In short turns, so that a change in the machine's speed touches every loader alike."""
-    ready, failures = _warmed_up()
+    ready, failures = {}, {}
+    for name, build in _inherited.items():
+        try:
+            make = build()
+            make()
+            ready[name] = make
+        except Exception as error:  # a library can import, and still fail at its first call
+            failures[name] = explain(error)
     cpu_s, batches = dict.fromkeys(ready, 0.0), Counter[str]()
     began_s = time.monotonic()
 
@@ -90,23 +95,37 @@ def _take_turns(seconds: float) -> tuple[dict[str, float], Counter[str], dict[st
     while ready and (not batches or not is_enough()):
         for name, make in ready.items():
             began_cpu_s = time.process_time()
-            while True:
+            while time.process_time() - began_cpu_s <= _TURN_S:
                 make()
                 batches[name] += 1
-                if time.process_time() - began_cpu_s > _TURN_S:
-                    break
             cpu_s[name] += time.process_time() - began_cpu_s
     return cpu_s, batches, failures
 
 
-def _warmed_up() -> tuple[dict[str, Callable[[], object]], dict[str, Failed]]:
-    ready, failures = {}, {}
-    for name, build in _inherited.items():
+@dataclass
+class Repeats:
+    count: int = 0
+    wall_s: float = 0
+    cpu_s: float = 0
+
+
+@contextmanager
+def repeating(work: Callable[[], object]) -> Iterator[Repeats]:
+    """On a thread. The totals are final once the block has ended, and count at least one call."""
+    repeats, stop = Repeats(), threading.Event()
+
+    def repeat() -> None:
+        began_s, began_cpu_s = time.monotonic(), time.thread_time()
+        while not repeats.count or not stop.is_set():
+            work()
+            repeats.count += 1
+        repeats.wall_s, repeats.cpu_s = time.monotonic() - began_s, time.thread_time() - began_cpu_s
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(work).result()  # the first call compiles and allocates
+        under_way = thread.submit(repeat)
         try:
-            make = build()
-            make()
-        except Exception as error:  # a library can import, and still fail at its first call
-            failures[name] = explain(error)
-        else:
-            ready[name] = make
-    return ready, failures
+            yield repeats
+        finally:
+            stop.set()
+        under_way.result()

@@ -11,38 +11,31 @@ from iopath_bench.data.worker import packing, preloading
 from iopath_bench.data.worker.lost_files import nothing_readable, noticing_lost_files
 from iopath_bench.data.worker.reads import file_reader
 from iopath_bench.pipeline.messages import TimeReads
-from iopath_bench.pipeline.worker.stopwatch import Stopwatch
+from iopath_bench.pipeline.worker.trials import Trials
 from iopath_bench.process.channel import Channel
 from iopath_bench.system.record.timeline import Step
-from iopath_bench.system.timing import Schedule
 
 # A cgroup hands out its I/O budget every 100 ms; ticks of a multiple of that see no beat.
 _TICK_S = 0.2
-_STAND_IN_BYTES, _MIN_STAND_IN_BYTES, _MAX_STAND_IN_BYTES = 2**27, 2**21, 2**24
+_ALL_STAND_INS_BYTES, _MIN_STAND_IN_BYTES, _MAX_STAND_IN_BYTES = 2**27, 2**21, 2**24
 
 
 def time_reads(job: TimeReads, channel: Channel) -> None:
-    given = job.conditions
-    with noticing_lost_files(given.files.paths, channel), ExitStack() as stack:
+    data, files = job.data, job.data.files.share_of(channel.ranks)
+    with noticing_lost_files(data.files.paths, channel), ExitStack() as stack:
+        paths = files.paths
         if job.on_stand_ins:
-            size = min(
-                max(_STAND_IN_BYTES // job.readers, _MIN_STAND_IN_BYTES), _MAX_STAND_IN_BYTES
-            )
-            size = max(size, 2 * job.sample_bytes)
-            paths = stack.enter_context(
-                packing.random_files(given.folder, job.readers, size, channel)
-            )
-        elif given.cache == "cold":
-            paths = given.files.share_of(channel.ranks).paths
-        else:
-            paths = preloading.cached(
-                given.files.share_of(channel.ranks), given.preload_limit_bytes
-            ).paths
-        _time_readers(job, paths, channel)
+            size = min(_ALL_STAND_INS_BYTES // job.readers, _MAX_STAND_IN_BYTES)
+            size = max(size, _MIN_STAND_IN_BYTES, 2 * job.sample_bytes)
+            stand_ins = packing.random_files(data.scratch, job.readers, size, channel)
+            paths = stack.enter_context(stand_ins)
+        elif data.cache == "warm" and data.max_preloaded_bytes:
+            paths = preloading.cached(files, data.max_preloaded_bytes).paths
+        _time_readers(job, paths, Trials(job, channel))
 
 
-def _time_readers(job: TimeReads, paths: Sequence[str], channel: Channel) -> None:
-    context, given = multiprocessing.get_context("fork"), job.conditions
+def _time_readers(job: TimeReads, paths: Sequence[str], trials: Trials) -> None:
+    context, counted = multiprocessing.get_context("fork"), 0
     # Each reader has files of its own, so none is served by another's read.
     count = min(job.readers, len(paths))
     counts = cast(MutableSequence[int], context.RawArray("q", count))
@@ -50,9 +43,9 @@ def _time_readers(job: TimeReads, paths: Sequence[str], channel: Channel) -> Non
         context.Process(target=_keep_reading, args=(job, paths[slot::count], counts, slot))
         for slot in range(count)
     ]
-    stopwatch, counted = Stopwatch(channel, given.clock_origin_s), 0
 
     def tick() -> Step:
+        """Not before a sample has come: silence is how the parent learns of a hang."""
         nonlocal counted
         before = counted
         while counted == before:
@@ -63,24 +56,21 @@ def _time_readers(job: TimeReads, paths: Sequence[str], channel: Channel) -> Non
                 raise nothing_readable(paths[0])
             time.sleep(_TICK_S)
             counted = sum(counts)
-        return Step(time_s=stopwatch.now(), samples=counted - before, wait_s=None)
+        return Step(time_s=trials.now(), samples=counted - before, wait_s=None)
 
-    timing = given.timing
-    schedule = Schedule(window=timing.storage, precision_fraction=timing.precision_fraction)
     with ExitStack() as stack:
         for reader in readers:
             reader.start()
             stack.callback(reader.kill)
-        stopwatch.time(job.name, tick, schedule, readers=count)
+        trials.time(job.name, tick, job.settings.timing.storage, readers=count)
 
 
 def _keep_reading(
     job: TimeReads, paths: Sequence[str], counts: MutableSequence[int], slot: int
 ) -> None:
     """Returns only after a pass over the files that gave no sample."""
-    cold = job.conditions.cache == "cold"
-    read = file_reader(job.pattern, job.sample_bytes, cold=cold, direct=job.is_direct)
-    before = None
+    cache, before = job.data.cache, None
+    read = file_reader(job.pattern, job.sample_bytes, cold=cache == "cold", direct=cache is None)
     while counts[slot] != before:
         before = counts[slot]
         for path in paths:

@@ -97,10 +97,10 @@ def runtime() -> Runtime:
     return _installed_vendor().runtime()
 
 
-def current_address() -> str | None:
-    """For a worker: the first GPU that it sees. A card with no module here trains all the same."""
+def current_address(index: int = 0) -> str | None:
+    """For a worker: a GPU among those it sees. A card with no module here trains all the same."""
     with suppress(MeasurementError):
-        return runtime().address(0)
+        return runtime().address(index)
     return None
 
 

@@ -3,36 +3,43 @@
 import sys
 from collections.abc import Callable, Generator
 from contextlib import suppress
-from typing import Any
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 from iopath_bench.core.errors import InputError
 from iopath_bench.pipeline.probe import tf_data, torch_data
 from iopath_bench.pipeline.probe.batches import SampleCounter
 from iopath_bench.pipeline.probe.reporter import Reporter
+from iopath_bench.pipeline.worker.file_tracer import Tracer, start_worker
 
-_USUAL_PREFETCH_FACTOR = 2
+_DEFAULT_PREFETCH_FACTOR = 2
 
 
-class Epochs:
-    def __init__(self, loader: Any) -> None:
-        self._loader = loader
+class Counted(NamedTuple):
+    batch: Any
+    samples: int
+
+
+class UserLoader:
+    def __init__(self, loader: Any, tracer: Tracer) -> None:
+        self._loader, self._tracer = loader, tracer
         self._is_dataloader = _is_a(loader, "torch.utils.data", "DataLoader")
-        self.batch_count: int | None = None
-        with suppress(TypeError, NotImplementedError):
-            self.batch_count = len(self._loader)
+        self.epochs_ended = 0
+        self.batch_count = _length(loader)
+        if self._is_dataloader:
+            loader.worker_init_fn = partial(start_worker, tracer.shared_path, loader.worker_init_fn)
 
-    def set_workers(self, count: int, *, keep: bool) -> None:
+    def set_workers(self, count: int, *, persistent: bool = False) -> None:
         if not self._is_dataloader:
             raise InputError(
-                "--workers can be set only on a DataLoader.", "set it in the workload."
+                "--workers can be set only on a DataLoader.", "set it in the workload's function."
             )
+        prefetch_factor = self._loader.prefetch_factor or _DEFAULT_PREFETCH_FACTOR
         # Through the dictionary, as a DataLoader refuses to change some of them.
         vars(self._loader).update(
             num_workers=count,
-            prefetch_factor=(self._loader.prefetch_factor or _USUAL_PREFETCH_FACTOR)
-            if count
-            else None,
-            persistent_workers=bool(count and (keep or self._loader.persistent_workers)),
+            prefetch_factor=prefetch_factor if count else None,
+            persistent_workers=bool(count and (persistent or self._loader.persistent_workers)),
         )
 
     def describe(self) -> dict[str, Any]:
@@ -46,8 +53,16 @@ class Epochs:
         known = {name: value if type(value) is int else None for name, value in settings.items()}
         return {"framework": None, "name": type(loader).__name__, **known}
 
-    def batches(self, reporter: Reporter | None = None) -> Generator[tuple[Any, int], None, None]:
-        """Each with its number of samples."""
+    def epoch_fraction(self, samples: int, batches: int) -> float | None:
+        """How much of all ranks' data it has read, once it has given this much. `None`: unknown."""
+        if self.epochs_ended:
+            return 1
+        whole = _length(getattr(self._loader, "dataset", None))
+        all_batches = whole * batches / samples if whole else self.batch_count
+        read = batches + self.describe().get("queue_batches", 0)
+        return min(1, read / all_batches) if all_batches else None
+
+    def batches(self, reporter: Reporter | None = None) -> Generator[Counted, None, None]:
         facts = self.describe()
         count = SampleCounter(facts["batch_size"])
         number = reporter.number_of(facts) if reporter else 0
@@ -63,27 +78,32 @@ class Epochs:
             return result
 
         while True:
-            iterator, is_empty = timed("open", iter, self._loader), True
+            self._tracer.begin_epoch()
+            iterator, samples = timed("open", iter, self._loader), None
             while not isinstance(batch := timed("fetch", next, iterator), StopIteration):
-                is_empty = False
-                yield batch, count(batch) or _uncountable()
-            if is_empty:
+                if not (samples := count(batch)):
+                    raise InputError(
+                        "cannot tell how many samples a batch holds.",
+                        "give the loader a batch_size attribute, or have it yield tensors whose "
+                        "first axis is the samples.",
+                    )
+                yield Counted(batch, samples)
+            if samples is None:
                 raise InputError(
                     "the workload's loader gave no batch.",
                     "return one that can be looped over many times, or that never ends.",
                 )
+            self.epochs_ended += 1
+
+
+def _length(collection: Any) -> int | None:
+    with suppress(TypeError, NotImplementedError):
+        return len(collection)
+    return None
 
 
 def _is_a(thing: object, module: str, name: str) -> bool:
     """Without importing a framework that the workload does not use."""
     kind: Any = sys.modules.get(module)
-    for part in name.split("."):
-        kind = getattr(kind, part, None)
+    kind = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), kind)
     return kind is not None and isinstance(thing, kind)
-
-
-def _uncountable() -> int:
-    raise InputError(
-        "cannot tell how many samples a batch holds.",
-        "give the loader a batch_size attribute, or have it yield tensors with samples first.",
-    )

@@ -1,1 +1,0 @@
-"""Runs the user's own loader and step."""
