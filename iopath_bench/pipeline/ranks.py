@@ -1,7 +1,7 @@
 """Where a run's ranks go, and how a job is started on all of them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from iopath_bench.core import units
 from iopath_bench.core.errors import InputError
@@ -20,7 +20,7 @@ _MIN_CACHEABLE_BYTES = 2**26
 @dataclass(frozen=True)
 class Placement:
     local_ranks: int = 1
-    cluster: Cluster = Cluster()
+    cluster: Cluster = field(default_factory=Cluster)
     gpus: tuple[str, ...] = ()
 
     @property

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from iopath_bench.core import units
 from iopath_bench.core.errors import InputError, IopathError, MeasurementError
+from iopath_bench.core.findings import not_measured
 from iopath_bench.data.judge.coverage import gaps
 from iopath_bench.data.messages import FilesListed, GenerateFiles, ListFiles
 from iopath_bench.data.record import Dataset, is_local
@@ -84,21 +85,13 @@ def _generate(folder: str, count: int, plan: Plan, experiment: Experiment) -> No
 
 def scratch_beside(data_path: str, plan: Plan, experiment: Experiment) -> str | None:
     """A folder on the data's file system, if there can be one. fio tests the disk in it."""
-    if plan.loader.is_packed:
-        if not is_local(data_path):
-            raise InputError(f"--loader {plan.settings.loader} needs --data on a file system.")
-    elif plan.placement.spans_nodes or not is_local(data_path):  # nodes must run the same trials
-        return None
-    place, folder = os.path.realpath(plan.scratch), None
+    if not is_local(data_path) and plan.loader.is_packed:
+        raise InputError(f"--loader {plan.settings.loader} needs --data on a file system.")
+    if not is_local(data_path) or (plan.placement.spans_nodes and not plan.loader.is_packed):
+        return None  # on several nodes, as all must run the same trials
+    folder = None
     try:
-        if Path(place).is_relative_to(data_path):
-            raise MeasurementError("the scratch folder lies inside the dataset.", _SCRATCH_HINT)
-        if not share_a_file_system(place, data_path):
-            message = "the scratch folder is not on the data's file system."
-            raise MeasurementError(message, _SCRATCH_HINT)
-        timeout_s = experiment.profile.storage.stall_timeout_s
-        scratch = scratch_folder(place, create=True, timeout_s=timeout_s)
-        folder = experiment.cleanup.enter_context(scratch).path
+        folder = _new_folder(data_path, os.path.realpath(plan.scratch), experiment)
         if plan.settings.fio:
             _run_fio(folder, plan.settings.fio_job_s, experiment)
     except IopathError as error:
@@ -106,11 +99,19 @@ def scratch_beside(data_path: str, plan: Plan, experiment: Experiment) -> str | 
             raise
         if plan.settings.fio:
             experiment.note("storage.not-measured", "fio", error)
-    for result in experiment.run.record.storage:
-        if not result.complete:
-            failure = IopathError(f"{result.error}.")
-            experiment.note("storage.not-measured", f"fio {result.name}", failure)
     return folder
+
+
+def _new_folder(data_path: str, place: str, experiment: Experiment) -> str:
+    if Path(place).is_relative_to(data_path):
+        raise MeasurementError("the scratch folder lies inside the dataset.", _SCRATCH_HINT)
+    if not share_a_file_system(place, data_path):
+        raise MeasurementError(
+            "the scratch folder is not on the data's file system.", _SCRATCH_HINT
+        )
+    timeout_s = experiment.profile.storage.stall_timeout_s
+    scratch = scratch_folder(place, create=True, timeout_s=timeout_s)
+    return experiment.cleanup.enter_context(scratch).path
 
 
 def _run_fio(folder: str, job_s: float, experiment: Experiment) -> None:
@@ -118,4 +119,9 @@ def _run_fio(folder: str, job_s: float, experiment: Experiment) -> None:
     jobs = {name: settings.jobs[name] for name in _FIO_JOBS}
     settings = replace(settings, job_s=job_s, layout_s=job_s / 2, jobs=jobs)
     with scratch_folder(folder, create=False, timeout_s=settings.stall_timeout_s) as own:
-        run_jobs(run, open_bench(run, own, settings), jobs)
+        results = run_jobs(run, open_bench(run, own, settings), jobs)
+    run.add(
+        not_measured("storage.not-measured", f"fio {result.name}", f"{result.error}.")
+        for result in results
+        if not result.complete
+    )

@@ -111,9 +111,8 @@ class FunctionTarget(Target):
         return user_job.reads_of(experiment, files, max([*workers, waiting]), self._cache)
 
     def testable(self, fixes: list[Fix]) -> list[Fix]:
-        if not fixes and any(
-            one.id == "feed.cause" for one in self._experiment.run.record.findings
-        ):
+        findings = self._experiment.run.record.findings
+        if not fixes and any(finding.id == "feed.cause" for finding in findings):
             reason = "iopath can change only a DataLoader's workers, and that would not help."
             self._experiment.note("feed.not-verified", "--verify", IopathError(reason))
         return fixes

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
+from iopath_bench.core import redaction
 from iopath_bench.core.errors import IopathError, MeasurementError
 from iopath_bench.data.catalog import STREAMS, ReadPattern, loaders_reading
 from iopath_bench.data.record import is_local
@@ -60,7 +61,7 @@ class ModelTarget(Target):
 
     def _prepare(self) -> TimeModel:
         experiment, plan = self._experiment, self._plan
-        experiment.run.record.settings = msgspec.to_builtins(plan.settings)
+        experiment.run.record.settings = redaction.settings(msgspec.to_builtins(plan.settings))
         data = plan.settings.data
         folder = data if data and is_local(data) else plan.scratch
         experiment.claim(plan.placement, gpus=plan.consumer == "gpu", folder=folder)

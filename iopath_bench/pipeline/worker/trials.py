@@ -46,10 +46,8 @@ _DOING: dict[TrialName, str] = {
 def run_on_every_rank(job: OnEveryRank, channel: Channel) -> None:
     channel.ranks = ranks = Ranks(job.rendezvous)
     if job.gpus:  # each rank sees one, so that "cuda" and f"cuda:{LOCAL_RANK}" both name its own
-        os.environ |= {
-            gpu.visible_devices_variable(): job.gpus[ranks.local_rank],
-            "LOCAL_RANK": "0",
-        }
+        os.environ[gpu.visible_devices_variable()] = job.gpus[ranks.local_rank]
+        os.environ["LOCAL_RANK"] = "0"
     for part in job.jobs:
         part.run(channel)
     ranks.gather()  # the parent ends every rank as soon as one says that it is done

@@ -5,13 +5,13 @@ import time
 
 import pytest
 import torch
+from iopath_bench.pipeline.worker.stopwatch import Stopwatch
 
 from iopath_bench.core.settings import Window
 from iopath_bench.data.messages import Files
 from iopath_bench.data.reference.contract import Request
 from iopath_bench.data.reference.torch_batches import open_dataloader
 from iopath_bench.models.consumer import PacedConsumer
-from iopath_bench.pipeline.worker.stopwatch import Stopwatch
 from iopath_bench.system.timing import Schedule
 from tests.support.channels import Inbox
 from tests.support.feeds import judged_feed
