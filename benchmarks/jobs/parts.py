@@ -88,7 +88,7 @@ def loss_of(model, batch):
 
 
 class AbsentGpu:
-    """Queues work as a GPU does, and keeps its books in a file for `support.absent_nvml`."""
+    """Queues work as a GPU does, and notes it in a file for `rigs.absent_nvml`."""
 
     def __init__(self, path):
         self.file = os.open(path, os.O_WRONLY)

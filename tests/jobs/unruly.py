@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import time
+from pathlib import Path
 
 from torch.utils.data import DataLoader
 
@@ -70,7 +71,7 @@ def time_out(handler):
                     break
 
 
-if __name__ == "__main__":
+def main():
     for misdeed in (
         functools.partial(reuse_descriptors_for_files, 256),
         functools.partial(reuse_descriptors_for_files, 4096),
@@ -78,6 +79,7 @@ if __name__ == "__main__":
     ):
         train()
         misdeed()
+    assert [path.read_text() for path in Path().glob("out?.txt")] == ["result"] * 4
     next(iter(DataLoader([0] * 3, batch_size=3)))
     time.sleep(0.3)
     for handler in (functools.partial(expire, "slow"), expire_once, signal.default_int_handler):

@@ -23,13 +23,14 @@ def test_each_real_read_counts_once(
 ):
     def set_counters(charged, counted):
         monkeypatch.setattr("resource.getrusage", lambda _: SimpleNamespace(ru_inblock=charged))
-        for device in ("dev/block/9:0", "dev/block/259:0", "block/md0", "block/nvme0n1"):
-            (tmp_path / device).mkdir(parents=True, exist_ok=True)
-            (tmp_path / device / "stat").write_text(f"  7 0 {counted} 3 0 0 0 0 0 0 0\n")
+        disks = dict.fromkeys(("md0", "nvme0n1"), SimpleNamespace(read_bytes=512 * counted))
+        monkeypatch.setattr("psutil.disk_io_counters", lambda **_: disks)
 
+    monkeypatch.setattr("iopath_bench.system.read_counters.SYSFS", tmp_path)
+    (tmp_path / "block/md0").mkdir(parents=True)
     (tmp_path / "block/nvme0n1/device").mkdir(parents=True)
     where = {"path": "/", "mount_point": "/", "source": "", "options": [], "medium": "unknown"}
     set_counters(5, 5)
-    fetched_bytes = count_reads(Volume(**where, filesystem=filesystem, layers=layers), tmp_path)
+    fetched_bytes = count_reads(Volume(**where, filesystem=filesystem, layers=layers))
     set_counters(5 + charged, 5 + counted)
     assert fetched_bytes() == expected * 512

@@ -32,7 +32,7 @@ def launched(
     def start(*words: str) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
             words,
-            env=_environment(address),
+            env=job_environment(address),
             stdout=_STANDARD_ERROR if output_to_stderr else None,
             close_fds=False,  # iopath's own are closed anyway, and the user's are to stay open
             # Always, since this rules out glibc's posix_spawn, which leaves two signals ignored.
@@ -50,7 +50,7 @@ def launched(
         yield job
 
 
-def _environment(address: str | None) -> dict[str, str]:
+def job_environment(address: str | None) -> dict[str, str]:
     environment = dict(os.environ)
     environment.pop(signals.MASK_VARIABLE, None)
     at_start = f"\0{attributes.read('/proc/self/environ')}"

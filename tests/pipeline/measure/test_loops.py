@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from iopath_bench.pipeline.measure.inbox import Call, Report
-from iopath_bench.pipeline.measure.ledger import Ledger
 from iopath_bench.pipeline.measure.lockstep import Lockstep, StepWait
+from iopath_bench.pipeline.measure.phases import PhaseTracker
+from iopath_bench.pipeline.measure.reports import Call, Report
 from iopath_bench.pipeline.record.job import JobLoader
 
 LOADER = JobLoader(framework="torch", name="Data", batch_size=1, workers=0)
@@ -18,7 +18,7 @@ def training_of(script, without_gradients=""):
 
     All loops look alike. A call to `v` waits 1 s, and others not at all; 1 s follows each fetch.
     """
-    ledger, now_ns, loops, kind = Ledger(1, 0, 0, lambda _span: None), 0, {}, "fetch"
+    tracker, now_ns, loops, kind = PhaseTracker(1, 0, 0, lambda _span: None), 0, {}, "fetch"
     for position, sign in enumerate(script):
         if sign in KINDS:
             kind = KINDS[sign]
@@ -41,8 +41,8 @@ def training_of(script, without_gradients=""):
                 sign,
             )
             now_ns, kind = end_ns + 10**9 * (kind == "fetch"), "fetch"
-        ledger.hear(Report(time_ns=now_ns, loaders=LOADERS, calls=(call,)))
-    return ledger.training()
+        tracker.add(Report(time_ns=now_ns, loaders=LOADERS, calls=(call,)))
+    return tracker.training()
 
 
 EPOCH, EVALUATION = "(t" + "t!" * 12 + ")t", "(v" + "v" * 10 + ")v"

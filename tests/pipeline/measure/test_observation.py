@@ -1,23 +1,39 @@
-"""Which of a job's processes are its ranks."""
+"""Which of a job's processes are its ranks, and which of its time counts."""
+
+from collections import Counter
 
 import pytest
 
-from iopath_bench.pipeline.measure.inbox import Call, Report
+from benchmarks.rigs.long_job import WAIT_FRACTION, simulate
+from iopath_bench.core.record_files import encode_record, load_record
 from iopath_bench.pipeline.measure.observation import Observation
-from iopath_bench.pipeline.measure.reader import Reading
+from iopath_bench.pipeline.measure.observer import on_the_busiest_mount
+from iopath_bench.pipeline.measure.reports import Call, Report
+from iopath_bench.pipeline.measure.usage import Interval
 from iopath_bench.pipeline.record.job import JobFeed, JobLoader
-from iopath_bench.pipeline.watch.diagnosis import _on_the_busiest_mount
+from iopath_bench.system.machine import read_machine
 from iopath_bench.system.mounts import Mount, read_mounts
-from iopath_bench.system.record.timeline import NodeSample
-from iopath_bench.system.sampling.process_tree import Process
+from iopath_bench.system.record.timeline import HostSample
+from iopath_bench.system.sampling import history, sampler
+from iopath_bench.system.sampling.processes import Process
 
 TRAINER, OTHER = 10**7, 10**7 + 1
+MACHINE = read_machine()
 
 
-def observed(lives, *, evaluators=(), waits_in_turn=False):
-    """`lives` has the seconds in which each process takes a step."""
-    seen = Observation(0)
-    for second in range(max(life.stop for life in lives.values())):
+def reading(second, pids, cpu_s=1):
+    facts = {"parent": 1, "name": "python", "is_forked": False}
+    processes = [Process(pid=pid, used=Counter(alive_s=1, cpu_s=cpu_s), **facts) for pid in pids]
+    host = HostSample(time_s=second, **dict.fromkeys(HostSample.COUNTERS, second)) if pids else None
+    return sampler.Reading(
+        time_s=second, node=None, disks=[], gpus=[], host=host, processes=processes
+    )
+
+
+def observed(lives, *, evaluators=(), waits_in_turn=False, epilogue_s=0):
+    """`lives` has the seconds in which each process takes a step, on one core."""
+    seen, end_s = Observation(history.History(64), 0), max(life.stop for life in lives.values())
+    for second in range(end_s):
         pids, start_ns = [pid for pid in lives if second in lives[pid]], second * 10**9
         for pid in pids:
             loader = JobLoader(
@@ -25,19 +41,29 @@ def observed(lives, *, evaluators=(), waits_in_turn=False):
             )
             end_ns = start_ns + 10**8 * (waits_in_turn and (second + pid) % 2)
             calls = (Call("fetch", 0, start_ns, end_ns, 0, 1),)
-            seen.hear(pid, Report(time_ns=end_ns, loaders=(loader,), calls=calls, rank=pid % 2))
-        facts = {"parent": 1, "name": "python", "is_forked": False, "threads_cpu_s": {}}
-        node = NodeSample(**dict.fromkeys(NodeSample.__struct_fields__, second))
-        processes = [Process(pid=pid, used={"alive_s": 1}, **facts) for pid in pids]
-        reading = {"node": node, "disks": [], "gpus": [], "processes": processes}
-        seen.take(Reading(time_s=second, elapsed_s=1, **reading))
-    return seen.fill_in(JobFeed(name="job", consumer="cpu"))
+            report = Report(time_ns=end_ns, loaders=(loader,), calls=calls, rank=pid % 2)
+            seen.add_report(pid, report)
+        seen.add_interval(Interval(earlier=reading(second - 1, pids), later=reading(second, pids)))
+    for second in range(end_s, end_s + epilogue_s):
+        later = reading(second, lives, cpu_s=8)
+        seen.add_interval(Interval(earlier=reading(second - 1, lives), later=later))
+    return seen.fill_in(JobFeed(name="job", consumer="cpu"), MACHINE)
 
 
 @pytest.mark.parametrize("evaluates", [range(20), range(22, 90)], ids=["beside", "after"])
 def test_a_process_that_only_evaluates_is_not_judged_as_the_training(evaluates):
     feed = observed({TRAINER: range(20), OTHER: evaluates}, evaluators=[OTHER])
     assert [rank.pid for rank in feed.ranks] == [TRAINER]
+
+
+def test_of_two_trainings_in_turn_the_longer_is_judged():
+    feed = observed({TRAINER: range(20), OTHER: range(22, 90)})
+    assert ([rank.pid for rank in feed.ranks], feed.blind_spots) == ([OTHER], ["other-runs"])
+
+
+def test_what_follows_the_last_step_is_left_out():
+    feed = observed({TRAINER: range(20)}, epilogue_s=50)
+    assert (feed.judged_s, feed.use.cpu_s, feed.evidence.job_cores) == (15, 15, 1)
 
 
 def test_ranks_that_wait_in_turn_hold_up_every_step():
@@ -50,10 +76,24 @@ def test_a_path_inside_another_container_is_not_taken_for_ours():
     its_root = Mount(
         number="0:999", root="/", point="/", filesystem="overlay", source="", options=()
     )
-    assert _on_the_busiest_mount([__file__], [its_root]) == []
-    assert _on_the_busiest_mount([__file__], read_mounts()) == [__file__]
+    assert on_the_busiest_mount([__file__], [its_root]) == []
+    assert on_the_busiest_mount([__file__], read_mounts()) == [__file__]
 
 
 @pytest.mark.parametrize("steps", range(2, 8))
 def test_a_job_that_ends_as_its_start_up_does_is_still_known_to_have_a_loader(steps):
     assert len(observed({TRAINER: range(steps)}).trainings) == 1
+
+
+def test_a_long_jobs_record_stops_growing(tmp_path, monkeypatch):
+    monkeypatch.setitem(sampler._MAX_POINTS, "job", 64)
+    for limit in ("_SPANS_AT_EACH_END", "_LONGEST_SPANS"):
+        monkeypatch.setattr(history, limit, 64)
+    records = [simulate(seconds, ranks=8, disks=2) for seconds in (540, 1080)]
+    short, long = map(encode_record, records)
+    assert len(long) < 1.05 * len(short)
+    (tmp_path / "long.json").write_bytes(long)
+    feed = load_record(tmp_path / "long.json").feed
+    assert feed == records[1].feed
+    assert feed.starved_fraction == pytest.approx(WAIT_FRACTION, abs=0.01)
+    assert feed.delivered_samples_per_s == pytest.approx(8 * 5 * 256, rel=0.01)

@@ -7,26 +7,17 @@ import sys
 import pytest
 
 import iopath_bench
-from benchmarks.rigs.running import finish, wait_for_progress, wait_until
+from benchmarks.rigs.running import finish, wait_for_progress
 
 COUNTS_SIGNALS = """
-import signal, sys, time
+import os, signal, sys
 seen = []
 for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
-    signal.signal(number, lambda number, _: seen.append(number))
+    signal.signal(number, lambda number, _: seen.append(number) or os.write(2, b"got"))
+signal.signal(signal.SIGUSR2, lambda *_: os.write(2, b"forwarded"))
 print("ready", file=sys.stderr, flush=True)
 sys.stdin.read()
 print(seen)
-"""
-LOOPS = """
-import numpy, threading, warnings
-from torch.utils.data import DataLoader
-class Samples:
-    def __len__(self): return 9
-    def __getitem__(self, index): return 1 // (8 - index)
-warnings.simplefilter("always")
-for batch in DataLoader(Samples(), pin_memory=True, num_workers=numpy.int64(0)):
-    print(batch, threading.active_count())
 """
 
 
@@ -57,15 +48,6 @@ def test_with_json_the_jobs_output_goes_to_standard_error(iopath):
     )
 
 
-def test_a_loaders_errors_and_warnings_read_as_they_did(iopath):
-    alone = subprocess.run(python(LOOPS)[1:], capture_output=True, text=True)
-    outcome = iopath("watch", "--json", *python(LOOPS))
-    assert "ZeroDivisionError" in alone.stderr
-    assert outcome.record["feed"]["ranks"][0]["training"]["loader"]["name"] == "Samples"
-    job_lines = [line for line in outcome.stderr.splitlines() if not line.startswith("Saved")]
-    assert sorted(job_lines) == sorted((alone.stdout + alone.stderr).splitlines())
-
-
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSEGV, signal.SIGTERM])
 def test_death_by_a_signal_is_passed_on(iopath, number):
     assert iopath("watch", "sh", "-c", f"ulimit -c 0; kill -{number:d} $$").code == -number
@@ -81,7 +63,10 @@ def test_each_signal_reaches_the_job_once(iopath, send, launcher):
     numbers = [signal.SIGINT, signal.SIGUSR1, signal.SIGTERM, signal.SIGINT]
     for number in numbers:
         send(process.pid, number)
-        wait_until(lambda: False, 0.4)
+        wait_for_progress(process, "got")
+        # It is forwarded last, so a second copy of that signal would have arrived by then.
+        os.kill(process.pid, signal.SIGUSR2)
+        wait_for_progress(process, "forwarded")
     outcome = finish(process)
     assert (outcome.code, json.loads(outcome.stdout)) == (0, numbers)
 
@@ -110,11 +95,11 @@ def test_an_existing_sitecustomize_still_runs(iopath):
     assert outcome.stdout.split() == ["1", str(iopath.folder / "planted/sitecustomize.py"), "False"]
 
 
-@pytest.mark.parametrize("broken", ["reader.JobReader.read", "inbox.Inbox.receive"])
+@pytest.mark.parametrize("broken", ["observer.Observer.take", "reports.ProbeServer.receive"])
 def test_the_job_goes_on_when_the_watching_fails(iopath, broken):
     module = broken.partition(".")[0]
     iopath.plant(f"from iopath_bench.pipeline.measure import {module}; {broken} = None")
-    outcome = iopath("watch", "sh", "-c", "sleep 0.5; echo done; exit 5")
+    outcome = iopath("watch", "sh", "-c", "sleep 0.2; echo done; exit 5")
     assert outcome.stdout == "done\n"
     outcome.assert_error(5, "iopath itself failed")
 

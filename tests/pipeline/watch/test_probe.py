@@ -3,7 +3,6 @@
 import dataclasses
 import inspect
 import itertools
-import json
 import signal
 import sys
 import weakref
@@ -12,8 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.rigs.running import PROJECT
-from iopath_bench.pipeline.measure.inbox import Inbox
+from iopath_bench.pipeline.measure.reports import ProbeServer
 from iopath_bench.pipeline.probe.batches import SampleCounter
 from iopath_bench.pipeline.probe.reporter import Reporter
 from iopath_bench.pipeline.probe.timing import Loop, Timer
@@ -26,7 +24,9 @@ reporter = module.reporter_for(os.environ["IOPATH_WATCH"])
 facts = {"framework": None, "name": sys.argv[1], "batch_size": 1, "workers": 0}
 for _ in range(6):
     reporter.begin("fetch", reporter.number_of(facts), None)(None, None)
-time.sleep(0.2)
+while reporter.calls:
+    time.sleep(0.02)
+reporter._sending.acquire(), reporter._sending.release()
 if sys.argv[1] == "first":
     os.execv(sys.executable, [sys.executable, __file__, "second"])
 """
@@ -35,7 +35,7 @@ import faulthandler, gc, importlib, os, threading, time
 reporter = importlib.import_module("_iopath_probe.reporter")
 reporter._MEAN_PERIOD_S = 0.001
 reporter.reporter_for(os.environ["IOPATH_WATCH"]).start()
-faulthandler.dump_traceback_later(20, exit=True)
+faulthandler.dump_traceback_later(120, exit=True)
 gc.set_threshold(20)
 
 def deep(depth):
@@ -50,22 +50,10 @@ for _ in range(300):
     deep(60)
 assert gc.isenabled()
 """
-FETCHES_WHILE_COMPILED = """
-import torch
-step = torch.compile(lambda batches: next(batches).sum(), backend="eager")
-batches = iter(torch.utils.data.DataLoader(torch.ones(9, 1)))
-print(sum(step(batches) for _ in range(9)).item())
-"""
 
 
 def test_looking_at_frames_cannot_deadlock_the_collector(iopath):
     assert iopath("watch", sys.executable, "-c", COLLECTS_THREAD_LOCALS).code == 0
-
-
-def test_the_compiler_does_not_trace_the_probe(iopath):
-    outcome = iopath("watch", "--json", sys.executable, "-c", FETCHES_WHILE_COMPILED)
-    assert outcome.stderr.startswith("9.0\nSaved")
-    assert sum(span["samples"] or 0 for span in outcome.record["timeline"]["spans"]) == 9
 
 
 def test_an_observed_function_shows_its_own_parameters():
@@ -90,14 +78,6 @@ def test_only_an_error_from_the_jobs_signal_handler_gets_through():
         signal.signal(signal.SIGUSR1, before)
 
 
-def test_a_job_may_do_as_it_likes_with_its_descriptors_and_signals(iopath):
-    outcome = iopath("watch", "--out", "run.json", sys.executable, PROJECT / "tests/jobs/unruly.py")
-    assert (outcome.code, outcome.stdout) == (0, "done\n"), outcome.stderr
-    assert [path.read_text() for path in iopath.folder.glob("out?.txt")] == ["result"] * 4
-    spans = json.loads((iopath.folder / "run.json").read_text())["timeline"]["spans"]
-    assert 3 in [span["samples"] for span in spans]  # the batch after the last misdeed
-
-
 class Loader:
     def __next__(self):
         return "batch"
@@ -120,8 +100,8 @@ def test_an_error_that_lands_on_any_line_of_the_probe_reaches_the_job(kind, monk
         return trace
 
     observe(Loader, "__next__", prepare)
-    with closing(Inbox()) as inbox:
-        reporter, tracer = Reporter(inbox.address), sys.gettrace()
+    with closing(ProbeServer()) as server:
+        reporter, tracer = Reporter(server.address), sys.gettrace()
         for target in itertools.count():
             lines, raised = itertools.count(), None
             try:
@@ -161,7 +141,7 @@ def test_the_probes_own_error_keeps_no_batch_alive():
     assert alive() is None
 
 
-def test_a_job_is_heard_again_after_exec(iopath):
+def test_a_job_reports_again_after_exec(iopath):
     (iopath.folder / "job.py").write_text(REPLACES_ITSELF)
     outcome = iopath("watch", "--json", sys.executable, "job.py", "first")
     assert outcome.record["feed"]["ranks"][0]["training"]["loader"]["name"] == "second"

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from iopath_bench.pipeline.measure import blocking
+from iopath_bench.system.sampling import thread_state
 
 READ, OPEN, FUTEX = {"x86_64": (0, 257, 202), "aarch64": (63, 56, 98)}[platform.machine()]
 
@@ -48,13 +48,9 @@ def test_what_counts_as_a_wait_for_storage(
         "syscall": None if call is None else f"{call} {opened[target]:#x} 0x0",
     }
     reader = SimpleNamespace(read=lambda path: files[os.path.basename(path)])
-    monkeypatch.setattr(blocking, "attributes", reader)
-    process = SimpleNamespace(pid=os.getpid(), threads_cpu_s={os.getpid(): 0}, used={})
-    paths = blocking.Blocking().sample([process], 1)
+    monkeypatch.setattr(thread_state, "attributes", reader)
+    state, path = thread_state.thread_state(os.getpid(), os.getpid())
     for descriptor in (*opened.values(), pipe[1]):
         os.close(descriptor)
-    assert (process.used["blocked_s"], process.used["asleep_s"]) == (
-        waits_for_a_file,
-        not waits_for_a_file,
-    )
-    assert paths == [os.path.realpath(__file__)] * (waits_for_a_file and call == READ)
+    assert state == ("asleep" if not waits_for_a_file else "opening" if call == OPEN else "blocked")
+    assert path == (os.path.realpath(__file__) if waits_for_a_file and call == READ else None)

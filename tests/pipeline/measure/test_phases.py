@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from iopath_bench.pipeline.measure.inbox import Call, Report
-from iopath_bench.pipeline.measure.ledger import Ledger
+from iopath_bench.pipeline.measure.phases import PhaseTracker
+from iopath_bench.pipeline.measure.reports import Call, Report
 from iopath_bench.pipeline.record.job import JobLoader
 
 TRAIN, EVALUATE = 0, 1
@@ -14,22 +14,22 @@ LOADERS = tuple(
 WARM_UP = [("open", TRAIN, 5, 0), *[("fetch", TRAIN, 1, 1)] * 4]
 
 
-def ledger_of(script, *, doing=None):
+def tracked(script, *, doing=None):
     """Each line is a call, its loader, its seconds, and the seconds of work that follow it."""
     calls, now_ns, spans = [], 0, []
     for kind, loader, took_s, work_s in script:
         end_ns = now_ns + took_s * 10**9
         calls.append(Call(kind, loader, now_ns, end_ns, 0, 8 if kind == "fetch" else None))
         now_ns = end_ns + work_s * 10**9
-    ledger = Ledger(1, 0, 0, spans.append)
+    tracker = PhaseTracker(1, 0, 0, spans.append)
     began = doing and ("fetch", TRAIN, now_ns)
     time_ns = now_ns + (doing or 0) * 10**9
-    ledger.hear(Report(time_ns=time_ns, loaders=LOADERS, calls=tuple(calls), doing=began))
-    return ledger.training(), spans
+    tracker.add(Report(time_ns=time_ns, loaders=LOADERS, calls=tuple(calls), doing=began))
+    return tracker.training(), spans
 
 
 def test_each_second_falls_in_its_phase():
-    training, _ = ledger_of(
+    training, _ = tracked(
         [
             *WARM_UP,
             ("fetch", TRAIN, 2, 10),
@@ -53,17 +53,17 @@ def test_each_second_falls_in_its_phase():
 
 
 def test_a_job_that_only_evaluates_is_judged_on_that():
-    training, _ = ledger_of([("fetch", EVALUATE, 1, 3)] * 10)
+    training, _ = tracked([("fetch", EVALUATE, 1, 3)] * 10)
     assert training.wait_fraction == 0.25
 
 
 def test_an_evaluation_before_the_training_is_start_up():
-    training, _ = ledger_of([*[("fetch", EVALUATE, 9, 0)] * 10, *WARM_UP, ("fetch", TRAIN, 0, 0)])
+    training, _ = tracked([*[("fetch", EVALUATE, 9, 0)] * 10, *WARM_UP, ("fetch", TRAIN, 0, 0)])
     assert (training.phases_s, training.wait_s) == ({"start-up": 102, "steady": 1}, 0)
 
 
 def test_a_wait_that_never_ends_counts():
-    training, _ = ledger_of(WARM_UP, doing=99)
+    training, _ = tracked(WARM_UP, doing=99)
     assert training.wait_fraction == 0.99
 
 
@@ -72,7 +72,7 @@ kinds, seconds = st.sampled_from(["open", "fetch", "fetch", "end", "save"]), st.
 
 @given(st.lists(st.tuples(kinds, st.integers(0, 1), seconds, seconds), min_size=1))
 def test_no_time_is_lost_or_counted_twice(script):
-    training, spans = ledger_of(script)
+    training, spans = tracked(script)
     total_s = sum(took_s + work_s for *_, took_s, work_s in script) - script[-1][-1]
     assert sum(training.phases_s.values()) == pytest.approx(total_s)
     assert sum(span.end_s - span.start_s for span in spans) == pytest.approx(total_s)
