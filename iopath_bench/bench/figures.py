@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from iopath_bench.bench.kinds import by_kind
+from iopath_bench.bench.kind import by_kind
 from iopath_bench.core.metrics import Figure
 from iopath_bench.core.record import Record
 

@@ -56,7 +56,7 @@ class RunCase(Job, frozen=True, kw_only=True):
 
 
 class RunOps(Job, frozen=True):
-    runner = "bench.worker.ops.sweep:run_ops"
+    runner = "bench.worker.ops:run_ops"
 
     cases: list[OpCase]
     settings: BenchSettings

@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from iopath_bench.bench.kinds import Kind, judged, kind_named
-from iopath_bench.bench.measure.attempt import Attempt
+from iopath_bench.bench.kind import Kind, judged, kind_named
 from iopath_bench.bench.messages import Hardware, Survey
 from iopath_bench.bench.record.cases import Case
 from iopath_bench.bench.record.models import ModelCase
@@ -35,7 +34,6 @@ from iopath_bench.system.run import Run
 from iopath_bench.system.turns import taking_turn
 
 C = TypeVar("C", bound=Case)
-M = TypeVar("M", bound=ModelCase)
 
 
 class Runner:
@@ -134,10 +132,9 @@ class Runner:
             **hooks,
         )
 
-    def attempt(self, case: M, *, is_distributed: bool = False) -> Attempt[M]:
+    def title_of(self, case: Case) -> str:
         again = ", again" if self._cases[case.identity].attempts else ""
-        title = f"{self._number(case)} of {len(self._cases)}: {case.label}{again}"
-        return Attempt(self, case, title, case.rank_count if is_distributed else None)
+        return f"{self._number(case)} of {len(self._cases)}: {case.label}{again}"
 
     def turn(self, cases: Sequence[ModelCase | OpCase]) -> AbstractContextManager[None]:
         on_cpu = [case.device == "cpu" for case in cases]

@@ -2,21 +2,19 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from iopath_bench.bench.bisection import largest
 from iopath_bench.bench.kinds.model_kind import model_kind
 from iopath_bench.bench.matrix import Grid
+from iopath_bench.bench.measure.attempt import Attempt
 from iopath_bench.bench.record.models import MaxBatchCase
+from iopath_bench.bench.runner import Runner
 from iopath_bench.bench.tables import MEMORY, case_table, column
 from iopath_bench.core import units
 from iopath_bench.core.metrics import Figure
 from iopath_bench.report.view import Block, Facts
-
-if TYPE_CHECKING:
-    from iopath_bench.bench.runner import Runner
 
 _OUT_OF_MEMORY = "out of memory"
 
@@ -26,12 +24,12 @@ def _cases(grid: Grid) -> Iterator[MaxBatchCase]:
     return grid.training_cases(MaxBatchCase, batch_size=[None], memory_cap_bytes=[cap_bytes])
 
 
-def _measure(runner: "Runner", case: MaxBatchCase) -> MaxBatchCase:
+def _measure(runner: Runner, case: MaxBatchCase) -> MaxBatchCase:
     """One worker searches quickly. Fresh ones then settle it, as a failed try fragments memory."""
-    searched, limit = runner.attempt(case).run(), runner.settings.most_batch
+    searched, limit = Attempt(runner, case).run(), runner.settings.most_batch
     if not searched.has_run:
         return searched
-    alone = cache(lambda size: runner.attempt(case).run(only_batch=size))
+    alone = cache(lambda size: Attempt(runner, case).run(only_batch=size))
     start = searched.largest_batch or 1
     size = largest(lambda n: alone(n).largest_batch == n, start=start, stride=1, limit=limit)
     if size == limit:

@@ -2,23 +2,22 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from iopath_bench.bench import judge
-from iopath_bench.bench.kinds import Kind
+from iopath_bench.bench.kind import Kind
 from iopath_bench.bench.matrix import Feature, Grid, grids, skip_reason
+from iopath_bench.bench.measure.attempt import Attempt
 from iopath_bench.bench.record.models import ModelCase
+from iopath_bench.bench.runner import Runner
 from iopath_bench.bench.settings import BenchSettings, Matrix
 from iopath_bench.bench.tables import CONDITIONS, case_table
 from iopath_bench.core.findings import Finding
 from iopath_bench.core.metrics import Figure
 from iopath_bench.core.record import Record
 from iopath_bench.report.view import Block
-
-if TYPE_CHECKING:
-    from iopath_bench.bench.runner import Runner
 
 C = TypeVar("C", bound=ModelCase)
 
@@ -29,20 +28,20 @@ def model_kind(
     cases: Callable[[Grid], Iterable[C]],
     view: Callable[[list[C]], Iterable[Block]],
     supports: Collection[Feature] = (),
-    measure: Callable[["Runner", C], C] = lambda runner, case: runner.attempt(case).run(),
-    afterwards: Callable[["Runner"], None] = lambda _runner: None,
+    measure: Callable[[Runner, C], C] = lambda runner, case: Attempt(runner, case).run(),
+    afterwards: Callable[[Runner], None] = lambda _runner: None,
     conclude: Callable[[list[C]], Iterable[C]] = list,
     findings: Callable[[C, BenchSettings], Iterable[Finding]] = judge.common_findings,
     figure: Callable[[C], Figure | None] = lambda _case: None,
 ) -> Kind[C]:
     """`measure` runs one case once. `figure` is its main one, where that is not a rate."""
 
-    def all_cases(runner: "Runner", matrix: Matrix) -> Iterator[C]:
+    def all_cases(runner: Runner, matrix: Matrix) -> Iterator[C]:
         for grid in grids(matrix, runner.hardware, runner.settings, runner.sizes_every_model):
             for case in cases(grid):
                 yield replace(case, skipped=skip_reason(case, grid, supports) or case.skipped)
 
-    def measure_each(runner: "Runner", waiting: list[C]) -> None:
+    def measure_each(runner: Runner, waiting: list[C]) -> None:
         with runner.turn(waiting):
             for case in waiting:
                 runner.keep(_steadiest(runner, case, measure))
@@ -63,7 +62,7 @@ def model_kind(
     )
 
 
-def _steadiest(runner: "Runner", case: C, measure: Callable[["Runner", C], C]) -> C:
+def _steadiest(runner: Runner, case: C, measure: Callable[[Runner, C], C]) -> C:
     tries = [measure(runner, case)]
     while judge.is_unsteady(tries[-1], runner.settings) and len(tries) <= runner.settings.retries:
         runner.keep(tries[-1])  # an interrupt must not lose it

@@ -2,23 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from iopath_bench.bench.judge import common_findings, series_of
 from iopath_bench.bench.kinds.model_kind import model_kind
 from iopath_bench.bench.matrix import Grid, not_installed
+from iopath_bench.bench.measure.attempt import Attempt
 from iopath_bench.bench.record.models import FULL_PRECISIONS, ScalingCase
+from iopath_bench.bench.runner import Runner
 from iopath_bench.bench.settings import BenchSettings
 from iopath_bench.bench.tables import case_table, column, rate
 from iopath_bench.core import units
 from iopath_bench.core.errors import IopathError
 from iopath_bench.core.findings import Finding
 from iopath_bench.report.view import Block, Facts
-
-if TYPE_CHECKING:
-    from iopath_bench.bench.runner import Runner
 
 _COLUMNS = {
     "samples/s": rate,
@@ -51,12 +49,12 @@ def _skip_reason(case: ScalingCase) -> str | None:
     return not_installed("ZeRO", ["deepspeed"], "deepspeed") if case.strategy == "zero" else None
 
 
-def _measure(runner: "Runner", case: ScalingCase) -> ScalingCase:
+def _measure(runner: Runner, case: ScalingCase) -> ScalingCase:
     """The first launch ends by killing a rank. The second is what a scheduler would then start."""
     cases = runner.cases_of(ScalingCase)
     # A rank has the same cores however many ranks there are.
     threads = runner.threads(max(one.ranks for one in cases))
-    first, second = (runner.attempt(case, is_distributed=True) for _ in range(2))
+    first, second = (Attempt(runner, case, is_distributed=True) for _ in range(2))
     if not (runner.settings.recovery and _is_chosen_for_recovery(case, cases)):
         return first.run(threads=threads)
     with ExitStack() as stack:

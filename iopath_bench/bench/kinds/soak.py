@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,7 +11,9 @@ from scipy.stats import linregress  # not on first use, which would be while a s
 from iopath_bench.bench.judge import common_findings
 from iopath_bench.bench.kinds.model_kind import model_kind
 from iopath_bench.bench.matrix import Grid
+from iopath_bench.bench.measure.attempt import Attempt
 from iopath_bench.bench.record.models import Slope, SoakCase, SoakPoint
+from iopath_bench.bench.runner import Runner
 from iopath_bench.bench.settings import BenchSettings
 from iopath_bench.bench.tables import MEMORY, case_table, rate
 from iopath_bench.core import units
@@ -21,9 +22,6 @@ from iopath_bench.core.statistics import critical_t
 from iopath_bench.core.structs import Interval
 from iopath_bench.report import columns
 from iopath_bench.report.view import Block, Series, Table, TimeChart
-
-if TYPE_CHECKING:
-    from iopath_bench.bench.runner import Runner
 
 _SERIES: dict[str, tuple[str, Callable[[float], str]]] = {
     "samples_per_s": ("samples/s", units.number),
@@ -46,8 +44,8 @@ def _cases(grid: Grid) -> Iterator[SoakCase]:
     return grid.training_cases(SoakCase, batch_size=grid.batch_sizes, planned_s=planned_s)
 
 
-def _measure(runner: "Runner", case: SoakCase) -> SoakCase:
-    attempt, so_far = runner.attempt(case), replace(case, attempts=1)
+def _measure(runner: Runner, case: SoakCase) -> SoakCase:
+    attempt, so_far = Attempt(runner, case), replace(case, attempts=1)
 
     def add(point: SoakPoint) -> None:
         nonlocal so_far

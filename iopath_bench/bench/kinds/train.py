@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -10,17 +9,16 @@ from iopath_bench.bench.catalog.accelerators import peak_flops_per_s
 from iopath_bench.bench.judge import common_findings
 from iopath_bench.bench.kinds.model_kind import model_kind
 from iopath_bench.bench.matrix import Grid
+from iopath_bench.bench.measure.attempt import Attempt
 from iopath_bench.bench.measure.input_path import measure_input_paths
 from iopath_bench.bench.record.models import InputPath, TrainCase
+from iopath_bench.bench.runner import Runner
 from iopath_bench.bench.settings import BenchSettings
 from iopath_bench.bench.tables import MEMORY, case_table, column, flops_unit, rate, table
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding
 from iopath_bench.models.catalog import find_model
 from iopath_bench.report.view import Block, Facts
-
-if TYPE_CHECKING:
-    from iopath_bench.bench.runner import Runner
 
 _MAX_KERNEL_NAME = 66  # so that its row fits in 80 columns
 _QUALIFIERS = re.compile(r"^void |\(anonymous namespace\)::|\b(?!aten::)\w+::")
@@ -32,8 +30,8 @@ def _cases(grid: Grid) -> Iterator[TrainCase]:
         yield from (replace(case, ranks=n) for n in (counts if case.mode == "distributed" else [1]))
 
 
-def _measure(runner: "Runner", case: TrainCase) -> TrainCase:
-    attempt = runner.attempt(case, is_distributed=case.mode == "distributed")
+def _measure(runner: Runner, case: TrainCase) -> TrainCase:
+    attempt = Attempt(runner, case, is_distributed=case.mode == "distributed")
     return attempt.run(trace=runner.trace_of(case))
 
 

@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
 from iopath_bench.bench.messages import Measured, RunCase, Soaked, UsingGpu, WasTimed
 from iopath_bench.bench.record.cases import Case, Telemetry
 from iopath_bench.bench.record.models import ModelCase, SoakPoint
+from iopath_bench.bench.runner import Runner
 from iopath_bench.core.errors import MeasurementError, OutOfMemoryError, UnsupportedError
 from iopath_bench.process.messages import Message
 from iopath_bench.system import gpu
@@ -18,9 +19,6 @@ from iopath_bench.system.gpu.clocks import LockRefusedError, locked_clocks
 from iopath_bench.system.record.timeline import Throttle, unusual
 from iopath_bench.system.sampling.sampler import Sampler
 from iopath_bench.system.sampling.totals import during, host_evidence, totals_of
-
-if TYPE_CHECKING:
-    from iopath_bench.bench.runner import Runner
 
 C = TypeVar("C", bound=Case)
 M = TypeVar("M", bound=ModelCase)
@@ -35,10 +33,11 @@ def ended_by(error: MeasurementError, case: C) -> C:
 
 
 class Attempt(Generic[M]):
-    def __init__(self, runner: "Runner", case: M, title: str, ranks: int | None) -> None:
+    def __init__(self, runner: Runner, case: M, *, is_distributed: bool = False) -> None:
         self.late_error: str | None = None
         """What ended the worker after it had sent its figures."""
-        self._runner, self._case, self._title, self._ranks = runner, case, title, ranks
+        self._runner, self._case = runner, case
+        self._ranks = case.rank_count if is_distributed else None
         self._sampler, self._stack = Sampler(runner.run.now), ExitStack()
         self._windows: list[WasTimed] = []
         self._measured: Any = None
@@ -67,7 +66,7 @@ class Attempt(Generic[M]):
         hooks = {"on_result": take, "on_start": self._sampler.follow_process}
         with self._stack, self._sampler:
             try:
-                runner.work(job, self._title, self._ranks, **hooks)
+                runner.work(job, runner.title_of(case), self._ranks, **hooks)
             except LockRefusedError:
                 raise
             except MeasurementError as error:

@@ -1,11 +1,11 @@
 """Can this node's loader and disk keep up with each training figure?"""
 
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from iopath_bench.bench.record.models import InputPath, TrainCase
+from iopath_bench.bench.runner import Runner
 from iopath_bench.core.errors import IopathError, MeasurementError
 from iopath_bench.core.findings import not_measured
 from iopath_bench.core.profiles import load_profile
@@ -14,14 +14,11 @@ from iopath_bench.models.catalog import find_model
 from iopath_bench.pipeline.saturate.command import saturate
 from iopath_bench.system.run import Listener
 
-if TYPE_CHECKING:
-    from iopath_bench.bench.runner import Runner
-
 # A slow consumer gets smaller batches, or its few steps would take minutes to time.
 _MIN_BATCHES_PER_S = 5
 
 
-def measure_input_paths(runner: "Runner") -> None:
+def measure_input_paths(runner: Runner) -> None:
     """One trial, at the fastest one's rate, serves every case that takes the same input."""
     groups: dict[tuple[str, str, int | None, int], list[TrainCase]] = defaultdict(list)
     for case in runner.cases_of(TrainCase) if runner.settings.input_path else ():
@@ -38,7 +35,7 @@ def measure_input_paths(runner: "Runner") -> None:
             runner.keep(*(replace(one, input_path=_supply(runner, one, fed)) for one in cases))
 
 
-def _feed(runner: "Runner", case: TrainCase, title: str) -> Record:
+def _feed(runner: Runner, case: TrainCase, title: str) -> Record:
     class Relay(Listener):
         def progress(self, doing: str, detail: str = "") -> None:
             runner.run.progress(title, f"{doing} {detail}")
@@ -64,7 +61,7 @@ def _feed(runner: "Runner", case: TrainCase, title: str) -> Record:
     return record
 
 
-def _supply(runner: "Runner", case: TrainCase, fed: Record) -> InputPath:
+def _supply(runner: Runner, case: TrainCase, fed: Record) -> InputPath:
     assert fed.feed is not None
     supplied, bottleneck = fed.feed.delivered_samples_per_s or 0, fed.feed.bottleneck
     needed = (1 - runner.profile.saturate.warn_starved_fraction) * (case.samples_per_s or 0)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict, deque
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -10,18 +9,16 @@ from iopath_bench.bench.measure.attempt import ended_by
 from iopath_bench.bench.messages import Measured, RunOps, UsingGpu
 from iopath_bench.bench.record.cases import Telemetry
 from iopath_bench.bench.record.operators import OpCase
+from iopath_bench.bench.runner import Runner
 from iopath_bench.core.errors import MeasurementError
 from iopath_bench.process.messages import Message
 from iopath_bench.system import gpu
 from iopath_bench.system.gpu.clocks import locked_clocks
 
-if TYPE_CHECKING:
-    from iopath_bench.bench.runner import Runner
-
 _MAX_FAILED_STARTS = 3
 
 
-def sweep(runner: "Runner", cases: list[OpCase]) -> None:
+def sweep(runner: Runner, cases: list[OpCase]) -> None:
     by_ranks: dict[int, deque[OpCase]] = defaultdict(deque)
     for case in cases:
         by_ranks[int(case.arguments.get("world_size", 0))].append(case)
@@ -34,7 +31,7 @@ def sweep(runner: "Runner", cases: list[OpCase]) -> None:
             _run_all(runner, waiting, ranks)
 
 
-def _run_all(runner: "Runner", waiting: deque[OpCase], ranks: int) -> None:
+def _run_all(runner: Runner, waiting: deque[OpCase], ranks: int) -> None:
     done: list[OpCase] = []
     card, failed_starts = None, 0
 

@@ -1,23 +1,20 @@
 """A language model's server, under one load after another."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from iopath_bench.bench.kinds import Kind
+from iopath_bench.bench.kind import Kind
 from iopath_bench.bench.kinds.llm import findings, judge, report
 from iopath_bench.bench.measure.llm import NAME_A_SERVER, server_address
 from iopath_bench.bench.record.llm import LlmCase
+from iopath_bench.bench.runner import Runner
 from iopath_bench.core.errors import NotInstalledError
 from iopath_bench.core.findings import not_measured
 from iopath_bench.system.installed import require_modules
 
-if TYPE_CHECKING:
-    from iopath_bench.bench.runner import Runner
-
 _ROUNDS_IN_A_SWEEP = 4  # so that starting and draining are a small part of each load
 
 
-def _measure(runner: "Runner", _waiting: list[LlmCase]) -> None:
+def _measure(runner: Runner, _waiting: list[LlmCase]) -> None:
     """A suite goes on without a server. `bench llm` has already refused to."""
     try:
         if (address := server_address(runner.settings.llm)) is None:
@@ -31,7 +28,7 @@ def _measure(runner: "Runner", _waiting: list[LlmCase]) -> None:
     run_loads(address, runner.settings.llm, _loads(runner), runner.run.progress, runner.keep)
 
 
-def _loads(runner: "Runner") -> Iterator[tuple[int | None, float | None, int]]:
+def _loads(runner: Runner) -> Iterator[tuple[int | None, float | None, int]]:
     """Each as its concurrency or its rate, and its count of requests."""
     settings = runner.settings.llm
     if settings.sweep:

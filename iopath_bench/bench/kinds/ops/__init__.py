@@ -1,24 +1,22 @@
 """Single operators: iopath's own sweep, or the cases of xpu-perf's workload files."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
 from iopath_bench.bench.catalog.operators import CPU_SHAPES, FAMILIES, GPU_SHAPES, SIZES
-from iopath_bench.bench.kinds import Kind
+from iopath_bench.bench.kind import Kind
 from iopath_bench.bench.kinds.ops import judge, report
 from iopath_bench.bench.matrix import too_few_gpus
 from iopath_bench.bench.measure.op_sweep import sweep
 from iopath_bench.bench.measure.op_workloads import read_workload
 from iopath_bench.bench.messages import Hardware
 from iopath_bench.bench.record.operators import PRECISIONS, OpCase
+from iopath_bench.bench.runner import Runner
 from iopath_bench.bench.settings import Matrix, OpSettings
 from iopath_bench.core import units
 from iopath_bench.core.errors import InputError, unknown_name
-
-if TYPE_CHECKING:
-    from iopath_bench.bench.runner import Runner
 
 Arguments = dict[str, Any]
 _MAX_SIZE, _MAX_RANKS = 2**31 - 1, 64
@@ -26,7 +24,7 @@ _MAX_SIZE, _MAX_RANKS = 2**31 - 1, 64
 _IGNORED_ARGUMENTS = ("arg_type", "attn_mode", "dtype")
 
 
-def _cases(runner: "Runner", _matrix: Matrix) -> list[OpCase]:
+def _cases(runner: Runner, _matrix: Matrix) -> list[OpCase]:
     wanted = runner.settings.ops
     if unknown := [name for name in wanted.ops if name not in FAMILIES]:
         raise unknown_name("operator", unknown[0], FAMILIES)

@@ -8,8 +8,7 @@ from typing import Any
 
 import aiohttp
 
-from iopath_bench.bench.measure.llm.answer import Answer, AnswerError, error_text
-from iopath_bench.bench.measure.llm.events import EventStream
+from iopath_bench.bench.measure.llm.answer import Answer, AnswerError, EventStream, error_text
 from iopath_bench.bench.record.llm import FailureKind, Request
 from iopath_bench.bench.settings import LlmSettings
 from iopath_bench.core import redaction, units
