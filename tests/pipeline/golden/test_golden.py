@@ -1,0 +1,42 @@
+"""The diagnosis of real runs, most of them under a planted fault with a known answer."""
+
+import pytest
+from msgspec.structs import replace
+
+from benchmarks.rigs import fault_cases, watch_cases
+from tests.pipeline.golden.cases import diagnosed, expected_summaries, saved_records, summary_of
+
+RECORDS, EXPECTED = saved_records(), expected_summaries()
+PLANTED = {
+    **{case.name: (case.answer, case.host_cause) for case in fault_cases.CASES},
+    **{case.name: (case.answer, case.finding) for case in watch_cases.CASES},
+}
+# Its python_fraction was also sampled for 3.5 s after the training, and so reads half of the truth.
+del PLANTED["with_keras --workers 4 --cpu-ms 15 --python-map"]
+
+
+@pytest.mark.parametrize("name", EXPECTED | RECORDS)
+def test_the_conclusions_are_the_expected_ones(name):
+    feed, findings, _ = diagnosed(RECORDS[name])
+    assert summary_of(feed, findings) == EXPECTED[name]
+
+
+@pytest.mark.parametrize("name", [name for name in RECORDS if name in PLANTED])
+def test_a_planted_fault_is_named(name):
+    feed, findings, _ = diagnosed(RECORDS[name])
+    bottleneck, finding = PLANTED[name]
+    assert feed.bottleneck == bottleneck
+    assert finding in (None, *(one.id for one in findings))
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_a_second_diagnosis_changes_nothing(name):
+    first = diagnosed(RECORDS[name])
+    assert diagnosed(replace(RECORDS[name], feed=first.feed)) == first
+
+
+def test_the_measurements_hold_no_conclusion_to_echo():
+    for record in RECORDS.values():
+        feed = record.feed
+        assert (feed.starved_fraction, feed.bottleneck, feed.fixes) == (None, "unknown", ())
+        assert not record.findings
