@@ -22,7 +22,7 @@ def schema_text() -> str:
     """One definition on each line, so that a change to one type is a change to one line."""
     schema = msgspec.json.schema(Record)
     definitions: dict[str, Any] = schema.pop("$defs")
-    for name, field, meaning in _field_docstrings():
+    for name, field, meaning in field_docstrings("core/*.py", "*/record.py", "*/record/*.py"):
         if field in (properties := definitions.get(name, {}).get("properties", {})):
             properties[field] = properties[field] | {"description": meaning}
     head = {
@@ -37,15 +37,10 @@ def _lines(entries: dict[str, Any], indent: str) -> str:
     return ",\n".join(f'{indent}"{key}": {json.dumps(value)}' for key, value in entries.items())
 
 
-def _record_files() -> list[Path]:
+def field_docstrings(*patterns: str) -> Iterator[tuple[str, str, str]]:
+    """Each with its class and field. Python keeps none of them at run time."""
     package = Path(iopath_bench.__file__).parent
-    patterns = ("core/*.py", "*/record.py", "*/record/*.py")
-    return sorted({path for pattern in patterns for path in package.glob(pattern)})
-
-
-def _field_docstrings() -> Iterator[tuple[str, str, str]]:
-    """Python keeps none of them at run time, so msgspec cannot see them."""
-    for path in _record_files():
+    for path in sorted({path for pattern in patterns for path in package.glob(pattern)}):
         for node in ast.parse(path.read_text(encoding="utf-8")).body:
             for pair in pairwise(node.body if isinstance(node, ast.ClassDef) else ()):
                 match pair:

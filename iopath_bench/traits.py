@@ -53,8 +53,7 @@ def versions_of(record: Record) -> dict[str, str]:
     machine, driver, feed = record.machine, record.gpu_driver, record.feed
     cards = driver.cards if driver else ()
     found = {
-        "kernel": machine and machine.kernel,
-        "GPU driver": machine and machine.gpu_driver,
+        **(machine.versions if machine else {}),
         "CUDA driver": driver and driver.cuda_version,
         "VBIOS": ", ".join(sorted({card.vbios for card in cards if card.vbios})),
     }

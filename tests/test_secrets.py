@@ -40,13 +40,13 @@ def server():
 
 
 @pytest.fixture
-def shown(iopath, tmp_path):
+def shown(cli, tmp_path):
     """Runs a command, and gives its exit code and all that it printed or wrote, by name."""
 
-    def run(*arguments, job=()):
+    def run(*arguments, job=(), runner=cli):
         before = set(tmp_path.rglob("*"))
         outputs = [f"--out=out.{extension.lstrip('.')}" for extension in extensions()]
-        outcome = iopath(*arguments, *outputs, *job)
+        outcome = runner(*arguments, *outputs, *job)
         written = (path for path in set(tmp_path.rglob("*")) - before if path.is_file())
         texts = {path.name: path.read_bytes().decode(errors="replace") for path in written}
         texts["terminal"] = outcome.stdout + outcome.stderr
@@ -64,7 +64,7 @@ def test_a_mounts_password_is_shown_nowhere(iopath, shown, tmp_path):
     program("fio")
     (tmp_path / "data").mkdir()
     iopath.mount_first(f"mount -t tmpfs {shlex.quote(source)} data")
-    _, texts = shown("storage", "data", "--profile", QUICK)
+    _, texts = shown("storage", "data", "--profile", QUICK, runner=iopath)
     assert json.loads(texts["out.json"])["volume"]["source"] == kept
     assert kept in texts["terminal"]
 
@@ -77,10 +77,10 @@ def test_a_mounts_options_are_recorded_only_if_known(tmp_path):
 
 
 @pytest.mark.parametrize(("quirk", "by_flag"), [(None, True), ("echo", False)])
-def test_what_is_sent_to_a_server_is_shown_nowhere(iopath, shown, server, quirk, by_flag):
+def test_what_is_sent_to_a_server_is_shown_nowhere(monkeypatch, shown, server, quirk, by_flag):
     address = f"{server}/{MARKER}u/v1"
-    iopath.environment["OPENAI_API_KEY"] = f"sk-{MARKER}k"
-    iopath.environment["OPENAI_API_BASE"] = "" if by_flag else address
+    monkeypatch.setenv("OPENAI_API_KEY", f"sk-{MARKER}k")
+    monkeypatch.setenv("OPENAI_API_BASE", "" if by_flag else address)
     code, texts = shown(
         *("bench", "llm", "--requests=2", "--concurrency=1", "--output-tokens=2"),
         *["--base-url", address] * by_flag,
@@ -97,9 +97,9 @@ def test_what_is_sent_to_a_server_is_shown_nowhere(iopath, shown, server, quirk,
         assert (code, "POST /[redacted]/v1/chat" in case["failures"][0]["example"]) == (3, True)
 
 
-def test_a_profiles_secrets_and_an_exceptions_are_shown_nowhere(iopath, shown, tmp_path):
+def test_a_profiles_secrets_and_an_exceptions_are_shown_nowhere(monkeypatch, shown, tmp_path):
     write_tree(tmp_path, {"site.toml": PROFILE, "model.py": FAILING_MODEL})
-    iopath.environment["AWS_SECRET_ACCESS_KEY"] = MARKER
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", MARKER)
     _, texts = shown(
         "bench", "train", "--model=model.py:build", "--device=cpu", "--profile=site.toml"
     )
@@ -117,8 +117,9 @@ def test_a_fio_jobs_options_are_shown_nowhere(shown, tmp_path, form):
     assert [one["name"] for one in json.loads(texts["out.json"])["storage"]] == ["job"]
 
 
-def test_a_watched_jobs_arguments_are_shown_nowhere(shown):
-    code, texts = shown("watch", job=("--", "true", "--token", MARKER, f"https://host/{MARKER}"))
+def test_a_watched_jobs_arguments_are_shown_nowhere(shown, iopath):
+    job = ("--", "true", "--token", MARKER, f"https://host/{MARKER}")
+    code, texts = shown("watch", job=job, runner=iopath)
     assert (code, json.loads(texts["out.json"])["arguments"][0]) == (0, "watch")
 
 

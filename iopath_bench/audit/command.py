@@ -1,81 +1,45 @@
-from collections.abc import Iterable
-from pathlib import Path
-from typing import get_args
-
 import msgspec
 from msgspec.structs import replace
 
 from iopath_bench.audit.judge.baseline import expectations_from
-from iopath_bench.audit.record import CheckName
 from iopath_bench.audit.sequence import Sequence
-from iopath_bench.core.errors import InputError, unknown_name
+from iopath_bench.audit.settings import AuditOptions
+from iopath_bench.core.errors import InputError
 from iopath_bench.core.findings import Finding
+from iopath_bench.core.options import entry_point
 from iopath_bench.core.profile_schema import Profile
-from iopath_bench.core.profiles import ProfileSource, load_profile
+from iopath_bench.core.profiles import load_profile
 from iopath_bench.core.record import Record
 from iopath_bench.core.record_files import load_record
 from iopath_bench.models.catalog import find_model
 from iopath_bench.pipeline.saturate.plan import find_demand
-from iopath_bench.system.run import Listener, recording
+from iopath_bench.system.run import recording
 
 _TABLES = ("audit", "links", "storage", "saturate")
 
 
-def audit(
-    *,
-    scratch: str | Path | None = None,
-    baseline: str | Path | None = None,
-    write: bool | None = None,
-    emulate: str | float | None = None,
-    skip: Iterable[str] = (),
-    profile: ProfileSource = None,
-    listener: Listener | None = None,
-) -> Record:
+@entry_point
+def audit(options: AuditOptions) -> Record:
     """Is this node fit to deploy? A check that cannot run is in the record, and raises nothing."""
-    resolved, caveats = prepare_audit(
-        profile, scratch=scratch, baseline=baseline, write=write, emulate=emulate, skip=skip
-    )
+    resolved, caveats = prepare_audit(options)
     # This process never asks the driver, which can block for ever on a lost GPU.
-    with recording("audit", audit_tables(resolved), listener, asks_nvml=False) as run:
+    with recording("audit", audit_tables(resolved), options.listener, asks_nvml=False) as run:
         Sequence(run, resolved, caveats).carry_out()
     return run.record
 
 
-def prepare_audit(
-    profile: ProfileSource,
-    *,
-    scratch: str | Path | None,
-    baseline: str | Path | None,
-    write: bool | None,
-    emulate: str | float | None,
-    skip: Iterable[str],
-) -> tuple[Profile, list[Finding]]:
+def prepare_audit(options: AuditOptions) -> tuple[Profile, list[Finding]]:
     """The settings, with a baseline's expectations in them, and what qualifies that baseline."""
-    skipped = _switched_off(skip)
-    resolved = load_profile(
-        profile,
-        audit={
-            "scratch": scratch,
-            "baseline": baseline,
-            "checks": skipped,
-            "load_free_gpus": False if "copy" in skipped else None,
-        },
-        storage={"write": write},
-        saturate={"emulate": emulate},
-    )
+    skipped = {
+        "checks": dict.fromkeys(options.skip, "off"),
+        "load_free_gpus": False if "copy" in options.skip else None,
+    }
+    resolved = load_profile(options.profile, audit=skipped)
     _refuse_unknown_names(resolved)
     resolved, caveats = _with_baseline(resolved)
-    if write is None and resolved.audit.expect.at_least.write_bytes_per_s:
+    if "write" not in options.given and resolved.audit.expect.at_least.write_bytes_per_s:
         resolved = replace(resolved, storage=replace(resolved.storage, write=True))
     return resolved, caveats
-
-
-def _switched_off(skip: Iterable[str]) -> dict[str, str]:
-    names = [skip] if isinstance(skip, str) else list(skip)
-    for name in names:
-        if name not in get_args(CheckName):
-            raise unknown_name("check", name, get_args(CheckName))
-    return dict.fromkeys(names, "off")
 
 
 def _refuse_unknown_names(profile: Profile) -> None:

@@ -1,42 +1,22 @@
-from collections.abc import Iterable
-from pathlib import Path
-
 import msgspec
 
 from iopath_bench.audit.command import audit_tables, prepare_audit
 from iopath_bench.audit.sequence import Sequence
+from iopath_bench.audit.settings import SuiteOptions
 from iopath_bench.bench.resuming import load_resumable, require_the_same_machine
 from iopath_bench.bench.runner import Runner
 from iopath_bench.core.errors import MeasurementError
-from iopath_bench.core.profiles import ProfileSource, load_profile
+from iopath_bench.core.options import entry_point
 from iopath_bench.core.record import Record
-from iopath_bench.system.run import Listener, recording
+from iopath_bench.system.run import recording
 
 
-def suite(
-    *,
-    scratch: str | Path | None = None,
-    baseline: str | Path | None = None,
-    write: bool | None = None,
-    emulate: str | float | None = None,
-    skip: Iterable[str] = (),
-    price: float | None = None,
-    resume: str | Path | None = None,
-    profile: ProfileSource = None,
-    listener: Listener | None = None,
-) -> Record:
-    """The audit, and then the profile's benchmarks, in one record."""
-    resolved, caveats = prepare_audit(
-        load_profile(profile, bench={"price": price}),
-        scratch=scratch,
-        baseline=baseline,
-        write=write,
-        emulate=emulate,
-        skip=skip,
-    )
-    earlier = None if resume is None else load_resumable(resume)
+@entry_point
+def suite(options: SuiteOptions) -> Record:
+    resolved, caveats = prepare_audit(options)
+    earlier = None if options.resume is None else load_resumable(options.resume)
     own = msgspec.to_builtins({"bench": resolved.bench, "suite": resolved.suite})
-    with recording("suite", audit_tables(resolved) | own, listener, asks_nvml=False) as run:
+    with recording("suite", audit_tables(resolved) | own, options.listener, asks_nvml=False) as run:
         if earlier:  # `--out` may name the same file, and an audit's checkpoint must not empty it
             require_the_same_machine(earlier, run.record)
             run.record.benchmarks = earlier.benchmarks

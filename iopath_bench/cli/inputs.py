@@ -3,16 +3,18 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from iopath_bench.core.errors import InputError
+from iopath_bench.core.options import named_by
 from iopath_bench.core.record_files import load_record, record_files
+from iopath_bench.core.settings import Options
 from iopath_bench.core.textfile import STANDARD_INPUT
 
-_SETTINGS_THAT_ARE_READ = ("baseline", "data", "calibration")
 _QUOTED = re.compile(r"""(?=(["'])(.*?)\1)""")
 _BETWEEN_NAMES = re.compile(r"""[\s"'`=,:;@|&<>()\[\]{}]+""")
 _NEW_FOLDER = re.compile(r"""(?<![\w-])(?:cd|pushd|-C|--chdir)[ =]+["']?([^\s"';&|)]+)""")
@@ -20,22 +22,22 @@ _NEW_FOLDER = re.compile(r"""(?<![\w-])(?:cd|pushd|-C|--chdir)[ =]+["']?([^\s"';
 
 @dataclass(frozen=True)
 class Inputs:
-    files: Iterable[str | None] = ()
+    files: Sequence[str] = ()
     """Files, and folders of data."""
     records: Sequence[str] = ()
     """Saved records, and folders of them."""
     job: Sequence[str] = ()
     """The command line of the user's job."""
 
-    def first_among(self, paths: Sequence[Path]) -> Path | None:
-        if not paths:
-            return None
-        given = {identity(os.path.expanduser(name)) for name in self.files if name}
+    @classmethod
+    def of(cls, options: Options) -> Self:
+        files, job = named_by(options, "file"), named_by(options, "job")
+        return cls([*files, *([STANDARD_INPUT] if job else [])], named_by(options, "records"), job)
+
+    def include(self, path: Path) -> bool:
+        given = {identity(os.path.expanduser(name)) for name in self.files}
         named = given | set(map(identity, _names_in(self.job)))
-        for path in paths:
-            if identity(path) in named or _is_empty_in(path, given) or self._is_a_record(path):
-                return path
-        return None
+        return identity(path) in named or _is_empty_in(path, given) or self._is_a_record(path)
 
     def _is_a_record(self, path: Path) -> bool:
         if os.path.isfile(path) and identity(path) in map(identity, record_files(self.records)):
@@ -53,15 +55,6 @@ def identity(name: str | Path) -> object:
         found = os.stat(path)
         return found.st_dev, found.st_ino
     return os.path.realpath(path)
-
-
-def files_in_settings(settings: Mapping[str, object]) -> Iterator[str]:
-    """A profile can name an input, as well as a flag."""
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            yield from files_in_settings(value)
-        elif key in _SETTINGS_THAT_ARE_READ and isinstance(value, str):
-            yield value
 
 
 def _is_empty_in(path: Path, folders: set[object]) -> bool:

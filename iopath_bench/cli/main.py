@@ -1,7 +1,6 @@
 import gc
 import sys
 
-from iopath_bench.cli.exit_codes import INTERRUPTED
 from iopath_bench.cli.streams import fit_streams_to_locale
 
 
@@ -13,4 +12,4 @@ def main() -> None:
 
         app(prog_name="iopath")
     except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
+        sys.exit(130)

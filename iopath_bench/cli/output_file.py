@@ -5,11 +5,11 @@ import io
 import os
 import stat
 import sys
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from iopath_bench.cli.inputs import identity
+from iopath_bench.cli.reports import render
 from iopath_bench.core.errors import InputError
 from iopath_bench.core.overwriting import REPORTS, Excerpt, read_excerpt, require_replaceable
 from iopath_bench.core.record import Record
@@ -21,9 +21,9 @@ STANDARD_OUTPUT, _STANDARD_ERROR = 1, 2
 
 
 class OutputFile:
-    def __init__(self, path: Path, render: Callable[[Record], bytes]) -> None:
+    def __init__(self, path: Path, file_format: str) -> None:
         self.path = path
-        self.render = render
+        self.format = file_format
         self.descriptor, self.is_a_stream = _as_a_stream(path)
         self._known: set[Excerpt | None] = {None}
 
@@ -33,7 +33,13 @@ class OutputFile:
             return
         self._known.add(require_replaceable(self.path, REPORTS))
         target = self.path.resolve()
-        _require_writable(self.path, target.parent)
+        if not os.access(target.parent, os.W_OK):
+            why = (
+                "is read-only, or permission is denied"
+                if target.parent.is_dir()
+                else "does not exist"
+            )
+            raise InputError(f"cannot write {self.path}: the folder {target.parent} {why}.")
         claim = claim_on("output", (identity(target.parent), target.name), "run")
         if rival := hold([claim], stack):
             raise InputError(
@@ -42,7 +48,7 @@ class OutputFile:
             )
 
     def save(self, record: Record) -> None:
-        content = self.render(record)
+        content = render(record, self.format)
         if self.is_a_stream:
             self._send(content)
             return
@@ -70,13 +76,6 @@ def _as_a_stream(path: Path) -> tuple[int | None, bool]:
     with suppress(OSError):
         return None, stat.S_ISFIFO(path.stat().st_mode)
     return None, False
-
-
-def _require_writable(path: Path, folder: Path) -> None:
-    if not folder.is_dir():
-        raise InputError(f"cannot write {path}: the folder {folder} does not exist.")
-    if not os.access(folder, os.W_OK):
-        raise InputError(f"cannot write {path}: {folder} is read-only, or permission is denied.")
 
 
 def _is_from_the_same_run(found: Excerpt | None, record: Record) -> bool:

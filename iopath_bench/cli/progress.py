@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rich.status import Status
 
 
-_FIRST_SILENCE_S, _LONGEST_SILENCE_S = 20, 600
+_FIRST_SILENCE_S, _MAX_SILENCE_S = 20, 600
 
 
 class Progress:
@@ -69,5 +69,5 @@ class Progress:
         silence_s = self._first_silence_s
         while not step_ended.wait(silence_s):
             with suppress(OSError):
-                tell(f"{self._line()}: {self._detail.strip() or 'still at it'}")
-            silence_s = min(2 * silence_s, _LONGEST_SILENCE_S)
+                tell(f"{self._line()}: {self._detail.strip() or 'still running'}")
+            silence_s = min(2 * silence_s, _MAX_SILENCE_S)

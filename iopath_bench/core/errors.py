@@ -52,9 +52,13 @@ class NotInstalledError(MeasurementError):
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that is not among `known`, suggesting the nearest that is."""
+    return InputError(f'unknown {kind} "{name}".', suggestion(name, known))
+
+
+def suggestion(name: str, known: Iterable[str]) -> str | None:
+    """The nearest known name, and all of them if they are few."""
     choices = sorted(known)
     nearest = get_close_matches(name.lower(), choices, n=1)
-    suggestion = f"did you mean {nearest[0]}? " if nearest else ""
+    guess = f"did you mean {nearest[0]}? " if nearest else ""
     listed = f"Known: {', '.join(choices)}." if len(choices) <= _MAX_LISTED else ""
-    return InputError(f'unknown {kind} "{name}".', (suggestion + listed).strip() or None)
+    return (guess + listed).strip() or None

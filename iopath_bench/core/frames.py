@@ -1,38 +1,22 @@
-"""A record's time series as pandas frames."""
+"""Lists of structs as pandas frames. What was not measured has its columns, and no rows."""
 
 from collections.abc import Sequence
+from typing import get_args
 
-import msgspec
 import pandas as pd
-
-from iopath_bench.pipeline.record.feed import FeedVerdict
-from iopath_bench.system.record import timeline as series
-from iopath_bench.system.record.timeline import Step
+from msgspec import Struct, structs
 
 
-def frames_of(
-    timeline: series.Timeline | None, feed: FeedVerdict | None
-) -> dict[str, pd.DataFrame]:
-    """One that was not measured has its columns, and no rows."""
-    timeline = timeline or series.Timeline(host=[], gpu=[])
-    trials = feed.trials if feed else ()
-    steps = _frame([step for trial in trials for step in trial.steps], Step).assign(
-        trial=[trial.name for trial in trials for _ in trial.steps],
-        fix=pd.Series([trial.fix for trial in trials for _ in trial.steps], dtype=object),
-    )
+def frames_of(series: Struct | None, shape: type[Struct]) -> dict[str, pd.DataFrame]:
+    """One for each field of `shape`."""
     return {
-        "host": _frame(timeline.host, series.HostSample),
-        "gpu": _frame(timeline.gpu, series.GpuSample),
-        "node": _frame(timeline.node, series.NodeSample),
-        "disks": _frame(timeline.disks, series.DiskSample),
-        "progress": _frame(timeline.progress, series.ProgressSample),
-        "spans": _frame(timeline.spans, series.Span),
-        "steps": steps,
+        field.encode_name: frame(getattr(series, field.name, ()), get_args(field.type)[0])
+        for field in structs.fields(shape)
     }
 
 
-def _frame(rows: Sequence[msgspec.Struct], shape: type[msgspec.Struct]) -> pd.DataFrame:
-    columns = [field.encode_name for field in msgspec.structs.fields(shape)]
-    frame = pd.DataFrame(map(msgspec.structs.astuple, rows), columns=columns)
-    never_measured = [name for name in frame if frame[name].isna().all()]
-    return frame.astype(dict.fromkeys(never_measured, float))  # NaN, so that sums still work
+def frame(rows: Sequence[Struct], shape: type[Struct], **labels: list[str | None]) -> pd.DataFrame:
+    table = pd.DataFrame(map(structs.astuple, rows), columns=list(shape.__struct_encode_fields__))
+    never_measured = [name for name in table if table[name].isna().all()]
+    table = table.astype(dict.fromkeys(never_measured, float))  # NaN, so that sums still work
+    return table.assign(**{name: pd.Series(texts, dtype=object) for name, texts in labels.items()})

@@ -1,7 +1,9 @@
-"""What a profile may say. The values, and what each means, are in `profiles/default.toml`."""
+"""What a profile may say: a table for each topic. `Profile()` holds the defaults."""
+
+from msgspec import field
 
 from iopath_bench.audit.settings import AuditSettings
-from iopath_bench.bench.settings import BenchSettings, SuiteEntry
+from iopath_bench.bench.settings import DEFAULT_SUITE, BenchSettings, SuiteEntry
 from iopath_bench.compare.settings import CompareSettings, FleetSettings
 from iopath_bench.core.settings import Table
 from iopath_bench.pcie.settings import LinkSettings
@@ -9,13 +11,14 @@ from iopath_bench.pipeline.settings import SaturateSettings, WatchSettings
 from iopath_bench.storage.settings import StorageSettings
 
 
-class Profile(Table, frozen=True, kw_only=True):
-    audit: AuditSettings
-    bench: BenchSettings
-    suite: dict[str, SuiteEntry]
-    compare: CompareSettings
-    fleet: FleetSettings
-    links: LinkSettings
-    saturate: SaturateSettings
-    storage: StorageSettings
-    watch: WatchSettings
+class Profile(Table, frozen=True):
+    links: LinkSettings = LinkSettings()
+    saturate: SaturateSettings = SaturateSettings()
+    watch: WatchSettings = WatchSettings()
+    storage: StorageSettings = StorageSettings()
+    audit: AuditSettings = AuditSettings()
+    compare: CompareSettings = CompareSettings()
+    fleet: FleetSettings = FleetSettings()
+    bench: BenchSettings = BenchSettings()
+    suite: dict[str, SuiteEntry] = field(default_factory=DEFAULT_SUITE.copy)
+    """What `suite` runs after the audit."""

@@ -27,24 +27,20 @@ def shipped_profiles() -> list[str]:
     return sorted(path.stem for path in _SHIPPED.glob("*.toml"))
 
 
-def load_profile(name: ProfileSource = None, **flags: Mapping[str, object]) -> Profile:
-    """`flags` maps a table to the values given on the command line; `None` means not given."""
+def load_profile(name: ProfileSource = None, **tables: Mapping[str, object]) -> Profile:
+    """`tables` holds values that beat the profile's. There, `None` means not given."""
     if isinstance(name, Profile):
         values = msgspec.to_builtins(name)
     else:
         names = [name] if isinstance(name, str | Path) else name
         values = _layered([_locate(str(one or DEFAULT), Path()) for one in names or [DEFAULT]])
     given = {
-        table: {key: _plain(value) for key, value in entries.items() if value is not None}
-        for table, entries in flags.items()
+        table: {key: value for key, value in entries.items() if value is not None}
+        for table, entries in tables.items()
     }
     if is_too_deep(given):
         raise too_deep("an option's value")
     return _convert(_merged(values, given), "the options")
-
-
-def _plain(value: object) -> object:
-    return str(value) if isinstance(value, Path) else value
 
 
 def _locate(name: str, folder: Path) -> Path:
@@ -57,7 +53,7 @@ def _locate(name: str, folder: Path) -> Path:
 
 def _layered(paths: list[Path]) -> dict[str, Any]:
     """A file counts once. Applied again, a shared parent would undo what came between."""
-    values: dict[str, Any] = {}
+    values: dict[str, Any] = msgspec.to_builtins(Profile())
     applied: set[str] = set()
     latest_first = {os.path.realpath(path): path for path in reversed(paths)}
     for path in reversed(latest_first.values()):

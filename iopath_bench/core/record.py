@@ -15,7 +15,7 @@ from iopath_bench.storage.record import StorageEstimates, StorageResult, Sweep
 from iopath_bench.system.record.gpu import GpuDriver
 from iopath_bench.system.record.host import Host
 from iopath_bench.system.record.machine import Machine
-from iopath_bench.system.record.timeline import Timeline
+from iopath_bench.system.record.timeline import Step, Timeline
 from iopath_bench.system.record.volume import Volume
 
 if TYPE_CHECKING:
@@ -61,6 +61,13 @@ class Record(msgspec.Struct, kw_only=True):
 
     def frames(self) -> "dict[str, DataFrame]":
         """Each time series: `host`, `gpu`, `node`, `disks`, `progress`, `spans` and `steps`."""
-        from iopath_bench.core.frames import frames_of
+        from iopath_bench.core.frames import frame, frames_of  # it loads pandas
 
-        return frames_of(self.timeline, self.feed)
+        trials = self.feed.trials if self.feed else ()
+        steps = frame(
+            [step for trial in trials for step in trial.steps],
+            Step,
+            trial=[trial.name for trial in trials for _ in trial.steps],
+            fix=[trial.fix for trial in trials for _ in trial.steps],
+        )
+        return frames_of(self.timeline, Timeline) | {"steps": steps}

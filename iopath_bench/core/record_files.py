@@ -77,17 +77,17 @@ def record_files(sources: Iterable[str | Path]) -> list[str]:
 
 
 def _records_under(top: str | Path) -> list[str]:
-    found, closed = [], list[OSError]()
-    for folder, subfolders, names in os.walk(top, onerror=closed.append):
+    found, unreadable = [], list[OSError]()
+    for folder, subfolders, names in os.walk(top, onerror=unreadable.append):
         if folder.count(os.sep) - str(top).count(os.sep) > MAX_DEPTH:
             raise too_deep(f"the folder {top}")
         subfolders[:] = (name for name in subfolders if not name.startswith("."))
         wanted = (one for one in names if one.lower().endswith(_ENDINGS) and one[0] != ".")
         found += [os.path.join(folder, name) for name in wanted]
-    if not found and not closed:
+    if not found and not unreadable:
         raise InputError(f"{top} holds no .json file.", _HINT)
-    # Reading a closed folder fails, so it is reported as a damaged record is.
-    return sorted([*found, *(str(error.filename) for error in closed)])
+    # Loading an unreadable folder fails too, so it is reported as a damaged record is.
+    return sorted([*found, *(str(error.filename) for error in unreadable)])
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -13,8 +13,6 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-from iopath_bench.core import redaction_allowlist
-
 REDACTED = "[redacted]"
 MIN_SECRET_LENGTH = 8  # a shorter one, such as the dummy key 0, occurs inside words by chance
 
@@ -43,6 +41,34 @@ _OS_ERRORS = "|".join(re.escape(os.strerror(number)) for number in errno.errorco
 _BASIC_LOGIN = r"""Authorization["']?: ["']?Basic """
 _LABEL = rf"""(?<!/){_SECRET_NAME}["']?(?:=|: ?+(?!{_OS_ERRORS}))|\bBearer |{_BASIC_LOGIN}"""
 _LABELLED = re.compile(rf"""(?i)({_LABEL})("[^"]*"|'[^']*'|\S+)""")
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# The names whose values are kept, as they bear on speed and hold no secret.
+_MOUNT_OPTIONS = _names("""
+    ro rw sync dirsync noatime nodiratime relatime lazytime nosuid nodev noexec dax discard
+    data commit barrier nobarrier stripe errors nodelalloc dioread_nolock journal_async_commit
+    inode32 inode64 logbufs logbsize sunit swidth allocsize largeio noquota usrquota prjquota
+    compress ssd nossd nodatacow nodatasum autodefrag space_cache
+    size nr_inodes huge pagesize noswap volatile metacopy
+    vers rsize wsize bsize rasize hard soft softerr proto port nconnect max_connect timeo retrans
+    sec xprtsec ac noac actimeo acregmin acregmax acdirmin acdirmax nocto lookupcache nordirplus
+    fsc nolock local_lock cache seal multichannel max_channels rdma msize trans
+    flock localflock noflock checksum nochecksum lazystatfs encrypt
+    max_read blksize allow_other default_permissions
+""")
+_SAMPLING_NUMBERS = _names("""
+    temperature top_p top_k min_p top_a typical_p seed n best_of use_beam_search length_penalty
+    frequency_penalty presence_penalty repetition_penalty repeat_penalty repeat_last_n
+    mirostat mirostat_tau mirostat_eta logprobs top_logprobs prompt_logprobs
+    max_tokens max_completion_tokens max_new_tokens min_tokens ignore_eos skip_special_tokens
+    cache_prompt
+""")
+_SAMPLING_TEXTS = _names("stop stop_token_ids logit_bias reasoning_effort verbosity service_tier")
+_API_PATHS = _names("v1 v1beta v2 api openai models deployments inference")
 
 
 def origin(url: str) -> str:
@@ -76,7 +102,7 @@ def _after_the_login(address: str) -> str:
 
 
 def mount_options(options: Iterable[str]) -> list[str]:
-    known = (one for one in options if one.partition("=")[0] in redaction_allowlist.MOUNT_OPTIONS)
+    known = (one for one in options if one.partition("=")[0] in _MOUNT_OPTIONS)
     return [one for one in known if re.fullmatch(r"\w+(=[\w.:-]+)?", one)]
 
 
@@ -85,9 +111,7 @@ def sampling(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
     def is_known(name: str, value: object) -> bool:
         is_a_number = value is None or isinstance(value, int | float)
-        return name in redaction_allowlist.SAMPLING_TEXTS or (
-            is_a_number and name in redaction_allowlist.SAMPLING_NUMBERS
-        )
+        return name in _SAMPLING_TEXTS or (is_a_number and name in _SAMPLING_NUMBERS)
 
     return {
         name: value if is_known(name, value) else REDACTED for name, value in parameters.items()
@@ -135,9 +159,7 @@ _FREE_FORM: dict[str, Callable[[str], str]] = {
 
 def request_secrets(url: str, key: str | None, parameters: Mapping[str, Any]) -> list[str]:
     """What a request carries that no record keeps, and that a server may say back."""
-    segments = (
-        one for one in urlsplit(url).path.split("/") if one not in redaction_allowlist.API_PATHS
-    )
+    segments = (one for one in urlsplit(url).path.split("/") if one not in _API_PATHS)
     kept = sampling(parameters)
     unknown = [value for name, value in parameters.items() if kept[name] == REDACTED]
     return list(filter(None, (key, *segments, *_texts_in(unknown))))

@@ -64,20 +64,20 @@ def json_object_in(log: str) -> str:
     return log[start.start() : ends[-1] if ends else None]
 
 
-def _read_bytes(source: str | Path, most: int) -> bytes:
+def _read_bytes(source: str | Path, max_bytes: int) -> bytes:
     try:
         if source == STANDARD_INPUT:
-            return sys.stdin.buffer.read(most)
+            return sys.stdin.buffer.read(max_bytes)
         with open(source, "rb") as file:
-            return file.read(most)
+            return file.read(max_bytes)
     except OSError as error:
         raise InputError(f"cannot read {display_name(source)}: {error.strerror}.") from error
 
 
-def _decompress(data: bytes, name: str, most: int) -> bytes:
+def _decompress(data: bytes, name: str, max_bytes: int) -> bytes:
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
-            return file.read(most)
+            return file.read(max_bytes)
     except (EOFError, OSError, zlib.error) as error:
         raise InputError(f"{name} is a cut-off or damaged gzip file.") from error
 

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 _PREFIXES = ("", "k", "M", "G", "T", "P")
+_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
 
 def number(value: float) -> str:
@@ -33,22 +35,6 @@ def iops(requests_per_s: float) -> str:
     return f"{number(requests_per_s)} IOPS"
 
 
-def parse_size(text: str) -> int | None:
-    """From `140GB`, `140 g`, `1.5TiB` or a count of bytes."""
-    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?(?:([kmgtp])(i?))?b?", text.strip().lower())
-    if match is None:
-        return None
-    scale: int = (1024 if match[3] else 1000) ** " kmgtp".index(match[2] or " ")
-    return round(float(match[1]) * scale)
-
-
-def parse_duration(text: str) -> float | None:
-    """From `90`, `250ms`, `30s`, `5 min` or `1.5h`."""
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|min|h|d|)", text.strip().lower())
-    scales = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
-    return float(match[1]) * scales[match[2]] if match else None
-
-
 def duration(seconds: float) -> str:
     if seconds < 0.9995e-3:
         return f"{number(seconds * 1e6)} µs"
@@ -75,3 +61,32 @@ def series(parts: Iterable[str], limit: int | None = None, last: str = "and") ->
 def count(amount: float, noun: str, plural: str | None = None) -> str:
     """As "1 GPU" or "1,024 GPUs"."""
     return f"{number(amount)} {noun if amount == 1 else plural or noun + 's'}"
+
+
+def parse_integer(text: str) -> int:
+    with suppress(ValueError):
+        return int(text)
+    raise ValueError(f'"{text}" is not a whole number')
+
+
+def parse_number(text: str) -> float:
+    with suppress(ValueError):
+        return float(text)
+    raise ValueError(f'"{text}" is not a number')
+
+
+def parse_size(text: str) -> int:
+    """From `140GB`, `140 g`, `1.5TiB` or a count of bytes."""
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?(?:([kmgtp])(i?))?b?", text.strip().lower())
+    if not (match and float(match[1])):
+        raise ValueError(f'"{text}" is not a size, such as 140GB or 1.5TiB')
+    scale: int = (1024 if match[3] else 1000) ** " kmgtp".index(match[2] or " ")
+    return round(float(match[1]) * scale)
+
+
+def parse_duration(text: str) -> float:
+    """From `90`, `250ms`, `30s`, `5 min` or `1.5h`."""
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|min|h|d|)", text.strip().lower())
+    if not (match and float(match[1])):
+        raise ValueError(f'"{text}" is not a duration, such as 90, 30s, 5m or 2h')
+    return float(match[1]) * _SECONDS[match[2]]

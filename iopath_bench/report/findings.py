@@ -1,9 +1,10 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from iopath_bench.core.findings import WORST_FIRST, Finding
 from iopath_bench.core.record import Record
+from iopath_bench.report.text import printable
 from iopath_bench.report.view import Block, Findings, Headline
 from iopath_bench.system.record.pci import normal_address
 
@@ -16,6 +17,17 @@ def unfinished_headline(record: Record) -> Headline:
     stop = find(record, "run.failed", "run.interrupted")
     reason = stop.message if stop else "the run was still going when this was saved."
     return Headline(record.status, "UNFINISHED", f"{record.command}: {reason}")
+
+
+def verdict_line(record: Record, view: Sequence[Block]) -> str:
+    """With the first finding that sets the status, unless the headline already gives it."""
+    headline = view[0]
+    assert isinstance(headline, Headline)
+    line = f"{headline.label} {headline.text}"
+    counting = (one for one in record.findings if one.status == record.status and not one.advisory)
+    if record.status != "pass" and (first := next(counting, None)) and first.message not in line:
+        line += f" {first.subject}: {first.message}"
+    return printable(line)
 
 
 def findings_view(record: Record, *, already_shown: tuple[str, ...] = ()) -> Iterator[Block]:

@@ -1,4 +1,4 @@
-"""No file of the user's is harmed, however a run ends. `scripts/kill_lab.py` tries more ways."""
+"""No file of the user's is harmed, however a run ends. The kill lab tries more ways."""
 
 import signal
 from pathlib import Path
@@ -8,6 +8,8 @@ import pytest
 from benchmarks.rigs.running import finish, wait_for_progress, wait_until
 from benchmarks.rigs.servers import running
 from iopath_bench import load_record, save_record
+from iopath_bench.system.run import recording
+from tests.support.marks import slow
 from tests.support.nodes import judged, measured
 from tests.support.public_names import command_lines
 from tests.support.records import record
@@ -37,19 +39,19 @@ def test_every_command_has_the_same_ways_to_give_its_result():
     ],
     ids=" ".join,
 )
-def test_no_output_replaces_a_file_that_the_command_uses(iopath, tmp_path, arguments):
+def test_no_output_replaces_a_file_that_the_command_uses(cli, tmp_path, arguments):
     (tmp_path / "mine.json").write_text("mine")
     (tmp_path / "link.json").symlink_to("mine.json")
-    iopath(*arguments, "--out", "link.json").assert_error(2, "another use")
+    cli(*arguments, "--out", "link.json").assert_error(2, "another use")
     assert (tmp_path / "mine.json").read_text() == "mine"
 
 
-def test_fleet_replaces_its_earlier_result_but_no_node(iopath, tmp_path):
+def test_fleet_replaces_its_earlier_result_but_no_node(cli, tmp_path):
     save_record(node := judged(measured()), tmp_path / "node.json")
-    iopath("fleet", ".", "--out", "node.json").assert_error(2, "another use")
+    cli("fleet", ".", "--out", "node.json").assert_error(2, "another use")
     assert load_record(tmp_path / "node.json") == node
     for _ in range(2):
-        assert "Saved all.json" in iopath("fleet", ".", "--out", "all.json").stderr
+        assert "Saved all.json" in cli("fleet", ".", "--out", "all.json").stderr
 
 
 @pytest.mark.root
@@ -69,22 +71,22 @@ def test_a_full_disk_keeps_the_old_record_and_the_new_one_is_saved_elsewhere(iop
     assert load_record(kept) == load_record(tmp_path / "new.json")
 
 
-def test_a_second_run_with_one_output_is_refused_until_the_first_is_gone(iopath, tmp_path):
+def test_a_second_run_with_one_output_is_refused_until_the_first_is_gone(iopath, cli, tmp_path):
     save_record(record("check-links", status="pass"), tmp_path / "a.json")
     (tmp_path / "link.json").symlink_to("run.json")
     with running("sleep", 60) as job:
         first = iopath.start("watch", "--pid", job.pid, "--out", "run.json")
         wait_for_progress(first, "watching")
-        iopath("report", "a.json", "--out", "link.json").assert_error(2, f"(process {first.pid})")
-        assert iopath("report", "a.json", "--out", "other.json").code == 0
+        cli("report", "a.json", "--out", "link.json").assert_error(2, f"(process {first.pid})")
+        assert cli("report", "a.json", "--out", "other.json").code == 0
         first.kill()
         finish(first)
-    assert iopath("report", "a.json", "--out", "link.json").code == 0
+    assert cli("report", "a.json", "--out", "link.json").code == 0
 
 
 @pytest.mark.parametrize(
     ("name", "phrase", "number"),
-    [("suite", "sequential-read", signal.SIGKILL), ("bench scaling", "1 of 1", signal.SIGKILL)],
+    [("suite", "sequential-read", signal.SIGKILL), slow("bench scaling", "1 of 1", signal.SIGKILL)],
 )
 def test_a_run_that_is_stopped_does_no_harm(tmp_path, name, phrase, number):
     place = Workplace(tmp_path)
@@ -96,11 +98,11 @@ def test_a_run_that_is_stopped_does_no_harm(tmp_path, name, phrase, number):
 @pytest.mark.parametrize(
     ("name", "number"),
     [
-        ("saturate", signal.SIGTERM),
+        slow("saturate", signal.SIGTERM),
         ("storage", signal.SIGHUP),
         ("audit", signal.SIGTERM),
-        ("audit", signal.SIGINT),
-        ("bench train", signal.SIGINT),
+        slow("audit", signal.SIGINT),
+        slow("bench train", signal.SIGINT),
     ],
 )
 def test_a_signal_to_every_process_leaves_no_scratch_data(tmp_path, name, number):
@@ -111,12 +113,13 @@ def test_a_signal_to_every_process_leaves_no_scratch_data(tmp_path, name, number
     assert process.returncode == 130
 
 
-def test_an_interrupt_before_any_measurement_keeps_the_earlier_record(tmp_path):
-    place = Workplace(tmp_path)
-    earlier = (tmp_path / "run.json").read_bytes()
-    process = place.start("bench soak")
-    wait_for_progress(process, "1 of 1")
-    process.send_signal(signal.SIGINT)
-    outcome = finish(process)
-    assert (outcome.code, (tmp_path / "run.json").read_bytes()) == (130, earlier)
+def test_an_interrupt_before_any_measurement_keeps_the_earlier_record(cli, tmp_path, monkeypatch):
+    def interrupted(profile, listener):
+        with recording("storage", profile.storage, listener, source="nothing"):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("iopath_bench.storage", interrupted)
+    save_record(earlier := record("audit"), tmp_path / "run.json")
+    outcome = cli("storage", "--out", "run.json")
+    assert (outcome.code, load_record("run.json")) == (130, earlier)
     assert "run.json is unchanged" in outcome.stderr

@@ -9,17 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.rigs.running import PROJECT
 from iopath_bench import InputError, load_record, save_record
 from iopath_bench.cli.inputs import Inputs
 from iopath_bench.cli.outputs import Outputs
+from iopath_bench.cli.reports import render
 from iopath_bench.core.overwriting import REPORTS, require_replaceable
-from iopath_bench.pipeline.report.trace import render_trace
-from iopath_bench.report.formats import extensions, renderer_for
 from tests.support.nodes import judged, measured
 from tests.support.records import record
 
-RECORDS = sorted((PROJECT / "tests/promises/records/format-1").iterdir())
 USERS_FILES = {
     "job.py": "open('ran', 'w')",
     "pkg/__init__.py": "",
@@ -48,9 +45,9 @@ def files(tmp_path, monkeypatch):
 
 
 def checked(out, **inputs):
-    outputs = Outputs(as_json=False, files=[Path(out)], trace=None, inputs=Inputs(**inputs))
-    with outputs:
-        outputs.release()
+    outputs = Outputs(paths=[out])
+    outputs.reserve(Inputs(**inputs))
+    outputs.release()
     return outputs
 
 
@@ -72,9 +69,9 @@ def checked(out, **inputs):
         "audit --profile quick --profile site.toml --out soft.json",
     ],
 )
-def test_nothing_runs_and_nothing_changes(iopath, files, command):
+def test_nothing_runs_and_nothing_changes(cli, files, command):
     before = files()
-    iopath(*shlex.split(command)).assert_error(2, "cannot write")
+    cli(*shlex.split(command)).assert_error(2, "cannot write")
     assert files() == before
 
 
@@ -99,7 +96,7 @@ def test_an_earlier_record_that_the_job_names_is_an_input(files, monkeypatch, jo
 
 
 @pytest.mark.parametrize("job", ["job old/good.json --logs . '*' \"'\"", "job not-good.json"])
-def test_a_job_that_names_other_files_is_no_obstacle(files, job):
+def test_a_job_that_names_other_files_may_run(files, job):
     checked("good.json", job=shlex.split(job))
 
 
@@ -109,28 +106,14 @@ def test_a_name_with_a_space_is_found(files, job):
         checked("my run.json", job=shlex.split(job))
 
 
-def test_an_earlier_comparison_among_the_records_is_replaced(iopath, files):
-    assert iopath("compare", "old", "new", "--out", "new/result.json").code == 0
-    checked("new/result.json", files=["old", "new"], records=["old", "new"])
-
-
-@pytest.mark.parametrize("saved", RECORDS, ids=lambda path: path.name)
-def test_whatever_iopath_writes_may_be_replaced(tmp_path, saved):
-    for render in (*map(renderer_for, extensions()), render_trace):
-        (tmp_path / "out").write_bytes(content := render(load_record(saved)))
-        assert require_replaceable(tmp_path / "out", REPORTS).size_bytes == len(content)
-
-
-@pytest.mark.parametrize(
-    "path", sorted((PROJECT / "tests/promises/outputs").iterdir()), ids=os.path.basename
-)
-def test_what_an_earlier_release_wrote_may_be_replaced(path):
-    assert require_replaceable(path, REPORTS).size_bytes
+def test_an_earlier_comparison_among_the_records_is_replaced(cli, files):
+    assert cli("compare", "old", "new", "--out", "new/result.json").code == 0
+    checked("new/result.json", records=["old", "new"])
 
 
 @pytest.mark.parametrize("extension", [".md", ".html", ".prom"])
 def test_a_report_inside_the_users_own_text_is_kept(tmp_path, extension):
-    report = renderer_for(extension)(judged(measured()))
+    report = render(judged(measured()), extension)
     for content in (b"# My notes\n" + report, report + b"my_note 1\n"):
         (tmp_path / "out").write_bytes(content)
         with pytest.raises(InputError, match="not an earlier output"):

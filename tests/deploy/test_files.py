@@ -6,14 +6,12 @@ import shutil
 import subprocess
 
 import pytest
-import typer
 import yaml
 
 from benchmarks.rigs.running import PROJECT
 from benchmarks.rigs.servers import program
 from iopath_bench import save_record
-from iopath_bench.cli.app import app
-from iopath_bench.core.profiles import load_profile
+from tests.support.in_process import options_of, parsed
 from tests.support.nodes import judged, measured
 
 
@@ -31,14 +29,10 @@ def test_every_shell_script_is_clean():
 def test_a_manifest_gives_real_options_and_mounts_what_they_name(name):
     pod = yaml.safe_load((PROJECT / "deploy/kubernetes" / name).read_text())["spec"]["template"]
     [container] = pod["spec"]["containers"]
-    command, *arguments = container["args"]
-    options = typer.main.get_command(app).commands[command].make_context(command, arguments).params
-    assert load_profile(options["profile"]).audit.checks.storage == "required"
+    audit, (_, given) = options_of(container["args"]).profile.audit, parsed(container["args"])
+    assert audit.checks.storage == "required"
     mounts = {mount["mountPath"]: mount["name"] for mount in container["volumeMounts"]}
-    assert {
-        options["scratch"],
-        *(path.rpartition("/")[0] for path in map(str, options["out"])),
-    } < mounts.keys()
+    assert {audit.scratch, *(path.rpartition("/")[0] for path in given["out"])} < mounts.keys()
     assert set(mounts.values()) == {volume["name"] for volume in pod["spec"]["volumes"]}
 
 

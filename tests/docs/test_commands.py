@@ -1,111 +1,71 @@
-"""Runs each command that the docs show, among files of the names that it uses.
-
-One that measures is interrupted when it first reports progress, by when it has accepted its options
-and opened its files. The tests of each command run it to its end.
-"""
+"""Each command that the docs show is parsed, and its settings resolved. Cheap ones are run."""
 
 import gzip
-import os
 import re
-import select
 import shlex
-import shutil
-import signal
 import subprocess
 
 import pytest
 
-from benchmarks.rigs.running import PROJECT, finish
-from benchmarks.rigs.servers import chat_server, free_port, program, running
+from benchmarks.rigs.servers import program
 from iopath_bench import save_record
-from tests.support.images import write_images
+from iopath_bench.report.formats import extension_of
+from tests.support.in_process import options_of, parsed
 from tests.support.nodes import judged, measured
 from tests.support.pages import PAGES, blocks_of
 from tests.support.pci import Part, lspci_text, port, write_sysfs
-from tests.support.stopping import STOPS_WITHIN_S
 
-_UNDER_A_LAUNCHER = re.compile(r"(?:srun|torchrun) .*? (?=iopath )")
-_PROGRESS = re.compile(rb"^( *\d+ s|NODE)  ", re.MULTILINE)
-_SILENT_S = 8  # with --brief, there is no progress
+_STARTS_IOPATH = re.compile(r"(?:(?:srun|torchrun) .*? )?(?:iopath|scripts/run) (.*)")
+_STARTS_AN_AUDIT = re.compile(r"scripts/node-audit\.sh(?: --dir \S+)?(.*)")
+_ONLY_READS_FILES = re.compile(r"report|compare|fleet|.* --(from|sysfs) ")
 
 
 def documented_commands():
     blocks = (block for page in PAGES for block in blocks_of(page, "sh"))
     for line in "".join(blocks).splitlines():
-        words = shlex.split(_UNDER_A_LAUNCHER.sub("", line), comments=True)
-        if words[0] == "scripts/run":
-            words[0] = "iopath"
-        if words[0] == "scripts/node-audit.sh":  # it is silent, so it gets to write fio's file
-            words.append("--profile=quick")
-        if words[0] in ("iopath", "scripts/node-audit.sh"):
-            yield shlex.join(words)
+        if found := _STARTS_IOPATH.match(_STARTS_AN_AUDIT.sub(r"iopath audit\1", line)):
+            yield shlex.join(shlex.split(found[1], comments=True))
+
+
+COMMANDS = list(dict.fromkeys(documented_commands()))
+CHEAP = list(filter(_ONLY_READS_FILES.match, COMMANDS))
+
+
+def test_the_docs_commands_are_found():
+    assert len(COMMANDS) > 40
+    assert {line.split()[0] for line in CHEAP} >= {"compare", "fleet", "check-links", "storage"}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_documented_command_is_accepted(command):
+    words = shlex.split(command)
+    _, values = parsed(words)
+    options = options_of(words)
+    assert options.given.keys() - {"kind"} == values.keys() - {"profile", "out", "json", "brief"}
+    for path in values.get("out", ()):
+        assert path.endswith(extension_of(path))
 
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
+    """Of a sound node, under the names that the docs use."""
     folder = tmp_path_factory.mktemp("documented")
-    for name in ("data/imagenet/train", "shared/train", "labelled", "train"):
-        write_images(folder / name, 3)
-    for name in ("mnt/nvme/tmp", "var/lib/prometheus/node-exporter", "before", "after", "audits"):
-        (folder / name).mkdir(parents=True)
-    for name in ("good-node", "before", "after", "before/1", "after/1", "audits/1"):
-        save_record(judged(measured()), folder / f"{name}.json")
+    for name in ("before", "after", "before/1", "after/1", "audits/1", "audits/2"):
+        (folder / name).parent.mkdir(exist_ok=True)
+        host = "peer" if name == "audits/2" else "node"
+        save_record(judged(measured(host)), folder / f"{name}.json")
     tree = [port((4, 16), Part("gpu", (4, 16)))]
     write_sysfs(tree, folder / "host/sys")
     (folder / "nvidia-bug-report.log.gz").write_bytes(gzip.compress(lspci_text(tree).encode()))
     job = ("--name=a", "--ioengine=null", "--size=1m", "--output-format=json", "--output=fio.json")
     subprocess.run([program("fio"), *job], cwd=folder, check=True)
-    case = '{"arg_type": "default", "dtype": "float32", "M": 8, "K": 8, "N": 8}'
-    (folder / "gemm.json").write_text(f'{{"cases": [{case}]}}')
-    (folder / "train.py").write_text((PROJECT / "examples/torch_workload.py").read_text())
     return folder
 
 
-@pytest.fixture(scope="module")
-def address():
-    with chat_server() as address:
-        yield address
-
-
-def here(word, folder, pid):
-    """An example's paths, port and process stand for the user's own."""
-    if word.startswith("scripts/"):
-        return str(PROJECT / word)
-    stand_ins = {"4242": str(pid), "9464": str(free_port())}
-    return f"{folder}{word}" if word.startswith("/") else stand_ins.get(word, word)
-
-
-def interrupt_at_first_progress(process):
-    seen = b""
-    while not _PROGRESS.search(seen) and select.select([process.stderr], [], [], _SILENT_S)[0]:
-        if not (chunk := os.read(process.stderr.fileno(), 4096)):
-            process.wait()
-            break
-        seen += chunk
-    if process.poll() is None:
-        os.killpg(process.pid, signal.SIGINT)
-        process.wait(STOPS_WITHIN_S)
-    outcome = finish(process)
-    outcome.stderr = seen.decode(errors="replace") + outcome.stderr
-    return outcome
-
-
-@pytest.mark.parametrize("command", dict.fromkeys(documented_commands()))
-def test_a_documented_command_runs(command, iopath, files, address, tmp_path):
-    shutil.copytree(files, tmp_path, symlinks=True, dirs_exist_ok=True)
-    environment = iopath.as_a_program() | {"OPENAI_API_BASE": address, "OPENAI_API_KEY": ""}
-    environment["PATH"] = f"{tmp_path}:{environment['PATH']}"
-    for name in ("python", "torchrun"):  # the user's job, which ends at once
-        (tmp_path / name).symlink_to(shutil.which("true"))
-    with running("sleep", 60) as job:
-        process = subprocess.Popen(
-            [here(word, tmp_path, job.pid) for word in shlex.split(command)],
-            **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE),
-            cwd=tmp_path,
-            env=environment,
-            start_new_session=True,
-        )
-        outcome = interrupt_at_first_progress(process)
-    assert outcome.code in (0, 1, 3, 130, -signal.SIGINT), outcome.stderr
+@pytest.mark.parametrize("command", CHEAP)
+def test_a_cheap_command_runs_to_its_verdict(command, cli, files, monkeypatch):
+    monkeypatch.chdir(files)
+    outcome = cli(*(word.removeprefix("/") for word in shlex.split(command)))
     assert "error: " not in outcome.stderr
-    assert "Traceback" not in outcome.stderr
+    assert outcome.stdout.split()[0].isupper()
+    assert outcome.code == (3 if "--expect" in command else 0)

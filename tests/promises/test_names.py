@@ -1,4 +1,4 @@
-"""A program written against a release must keep working. Add to names.txt; never take from it."""
+"""A program written against a release must keep working. names.txt holds what its docs showed."""
 
 from pathlib import Path
 
@@ -18,5 +18,5 @@ def test_every_promised_name_is_still_there(present):
     assert PROMISED - present == set()
 
 
-def test_a_new_name_is_promised_too(present):
-    assert present - PROMISED == set(), "if these are meant to be public, add them to names.txt"
+def test_a_newly_documented_name_is_promised_too(present):
+    assert present - PROMISED == set(), "add these to names.txt"

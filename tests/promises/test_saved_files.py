@@ -11,10 +11,11 @@ import pytest
 
 import iopath_bench
 from docs.write_schema import SCHEMA_FILE, schema_text
+from iopath_bench.cli.reports import TIMELINE, render
+from iopath_bench.core.overwriting import REPORTS, require_replaceable
 from iopath_bench.core.profiles import load_profile
 from iopath_bench.core.record_files import encode_record
-from iopath_bench.report.compose import compose
-from iopath_bench.report.formats import extensions, renderer_for
+from iopath_bench.report.formats import extensions
 
 HERE = Path(__file__).parent
 RECORDS = sorted(HERE.glob("records/format-*/*.json.gz"))
@@ -51,10 +52,16 @@ def test_a_saved_record_opens_whole(path):
 
 
 @each_record
-def test_a_saved_record_is_drawn_in_every_format(path):
+def test_a_saved_record_is_drawn_in_every_format_that_a_later_run_may_replace(path, tmp_path):
     record = iopath_bench.load_record(path)
-    assert compose(record)
-    assert all(renderer_for(extension)(record) for extension in extensions())
+    for extension in (*extensions(), TIMELINE):
+        (tmp_path / "out").write_bytes(content := render(record, extension))
+        assert require_replaceable(tmp_path / "out", REPORTS).size_bytes == len(content) > 0
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("outputs/*")), ids=lambda path: path.name)
+def test_what_an_earlier_release_wrote_may_be_replaced(path):
+    assert require_replaceable(path, REPORTS).size_bytes
 
 
 def test_there_is_a_record_of_every_command_and_benchmark():

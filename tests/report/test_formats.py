@@ -8,7 +8,9 @@ from markdown_it import MarkdownIt
 from prometheus_client.parser import text_string_to_metric_families
 
 from iopath_bench import save_record
-from iopath_bench.report.formats import extensions, renderer_for
+from iopath_bench.cli import reports
+from iopath_bench.report import formats
+from iopath_bench.report.formats import extensions
 from iopath_bench.report.text import printable
 from tests.support.nodes import judged, measured
 from tests.support.records import record
@@ -17,7 +19,7 @@ every_command = pytest.mark.parametrize("command", ["audit", "compare", "fleet"]
 
 
 def render(one, extension):
-    return renderer_for(extension)(one).decode()
+    return reports.render(one, extension).decode()
 
 
 @every_command
@@ -61,9 +63,9 @@ def test_prometheus_labels_stay_text_and_no_series_repeats(hostile):
 
 @every_command
 @pytest.mark.parametrize("flags", [[], ["--brief"]])
-def test_the_terminal_gets_no_control_characters(iopath, tmp_path, hostile, command, flags):
+def test_the_terminal_gets_no_control_characters(cli, tmp_path, hostile, command, flags):
     save_record(hostile[command], tmp_path / "run.json")
-    outcome = iopath("report", "run.json", *flags)
+    outcome = cli("report", "run.json", *flags)
     assert outcome.code == 1
     assert outcome.stdout.replace("\n", "").isprintable()
     assert (outcome.stdout.count("\n") == 1) == bool(flags)
@@ -78,3 +80,11 @@ def test_the_terminal_gets_no_control_characters(iopath, tmp_path, hostile, comm
 def test_a_run_that_measured_nothing_can_be_saved_in_any_format(command, extension):
     said = "UNFINISHED" if extension in (".md", ".html") else "unknown"
     assert said in render(record(command, complete=False), extension)
+
+
+def test_a_new_format_is_one_module(cli, tmp_path, monkeypatch):
+    (tmp_path / "toy.py").write_text("render = lambda report: report.blocks[0].label.encode()")
+    monkeypatch.setattr(formats, "__path__", [*formats.__path__, str(tmp_path)])
+    save_record(record("storage", complete=False), tmp_path / "run.json")
+    cli("report", "run.json", "--out", "run.toy")
+    assert (tmp_path / "run.toy").read_text() == "UNFINISHED"

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from iopath_bench.bench.kinds.ops.judge import with_bounds
-from iopath_bench.report.formats.html import render
+from iopath_bench.cli.reports import render
 from iopath_bench.report.text import printable
 from tests.support.records import gemm, record
 
@@ -26,7 +26,7 @@ def show(browser, tmp_path):
     page.on("console", lambda message: complaints.append(message.text))  # such as a blocked fetch
 
     def open_page(record, width=1200):
-        (path := tmp_path / "report.html").write_bytes(render(record))
+        (path := tmp_path / "report.html").write_bytes(render(record, ".html"))
         page.set_viewport_size({"width": width, "height": 900})
         page.goto(path.as_uri())
         assert (fetched, complaints) == ([path.as_uri()], [])

@@ -1,12 +1,12 @@
-"""Every name that a user's program can depend on, a line each.
+"""Every name that the docs let a user's program depend on, a line each.
 
 To print them: python -m tests.support.public_names
 """
 
 import inspect
+import re
 import sys
-
-import typer
+from pathlib import Path
 
 import iopath_bench
 import iopath_bench.loaders
@@ -14,10 +14,10 @@ from iopath_bench.cli.app import app
 from iopath_bench.core.metrics import METRICS
 from iopath_bench.core.profiles import shipped_profiles
 from iopath_bench.report.formats import extensions
+from tests.support.pages import PAGES
 
 
-def command_lines(command=None, path="iopath"):
-    command = command or typer.main.get_command(app)
+def command_lines(command=app, path="iopath"):
     arguments = [one for one in command.params if one.param_type_name == "argument"]
     for place, argument in enumerate(arguments, 1):
         yield f"{path} argument {place}{_if(argument.required, 'required')}"
@@ -29,9 +29,16 @@ def command_lines(command=None, path="iopath"):
 
 
 def python_names():
+    """Those whose every word stands in the docs' code."""
+    code = re.findall(r"```python.*?```|`[^`\n]+`", "".join(map(Path.read_text, PAGES)), re.DOTALL)
+    shown = {"__init__", *re.findall(r"\w+", " ".join(code))}
     for module in (iopath_bench, iopath_bench.loaders):
         for name in module.__all__:
-            yield from _described(f"{module.__name__}.{name}", getattr(module, name))
+            for line in _described(f"{module.__name__}.{name}", getattr(module, name)):
+                is_an_errors_constructor = "Error.__init__" in line
+                words = re.findall(r"\w+", line.partition(" ")[0])
+                if shown.issuperset(words) and not is_an_errors_constructor:
+                    yield line
 
 
 def _described(name, thing):

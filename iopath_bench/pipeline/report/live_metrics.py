@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from iopath_bench.core.record import Record
+from iopath_bench.pipeline.figures import feed_figures
 from iopath_bench.report.exposition import Exposition
-from iopath_bench.report.formats.prom import add_record
+from iopath_bench.report.formats import Report
+from iopath_bench.report.formats.prom import add_report
 from iopath_bench.system.record.timeline import Timeline
 
 T = TypeVar("T")
@@ -22,7 +24,8 @@ _CPU_MODES = ("user_cpu_s", "system_cpu_s", "io_wait_s", "stolen_cpu_s", "idle_c
 def live_page(record: Record) -> Exposition:
     page = Exposition(record)
     if record.feed:
-        add_record(page, record)
+        versions = record.machine.versions if record.machine else {}
+        add_report(page, Report(record, figures=list(feed_figures(record)), versions=versions))
     if record.timeline:
         _add_node(page, record.timeline)
         _add_job(page, record.timeline)

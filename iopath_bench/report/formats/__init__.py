@@ -1,23 +1,57 @@
-"""File formats. Each module is named after its extension, and has `render(record) -> bytes`."""
+"""File formats. Each module is named after its extension, and has `render(report) -> bytes`."""
 
 import pkgutil
-from collections.abc import Callable
-from importlib import import_module
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
+from iopath_bench.core import units
 from iopath_bench.core.errors import InputError
+from iopath_bench.core.metrics import Figure
 from iopath_bench.core.record import Record
+from iopath_bench.report.view import Block
+
+
+class Row(NamedTuple):
+    """One fact, in the same columns for every command."""
+
+    kind: str
+    name: str
+    subject: str = ""
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    status: str = ""
+    text: str = ""
+    fix: str = ""
+
+
+class Report(NamedTuple):
+    """All that a format may draw: `blocks` are for people, and the rest for programs."""
+
+    record: Record
+    blocks: Sequence[Block] = ()
+    figures: Sequence[Figure] = ()
+    rows: Sequence[Row] = ()
+    versions: Mapping[str, str] = {}
+
+    @property
+    def byline(self) -> str:
+        run = self.record
+        where = f"on {run.machine.hostname}" if run.machine else f"of {run.source}"
+        took = units.duration(run.duration_s)
+        return f"iopath {run.version} {run.command} {where}, {run.started_at}, in {took}"
 
 
 def extensions() -> list[str]:
-    return sorted(f".{module.name}" for module in pkgutil.iter_modules(__path__))
+    """With that of the record itself."""
+    return sorted([".json", *(f".{module.name}" for module in pkgutil.iter_modules(__path__))])
 
 
-def renderer_for(file_name: str) -> Callable[[Record], bytes]:
-    extension = next((one for one in extensions() if file_name.lower().endswith(one)), None)
-    if extension is None:
-        raise InputError(
-            f"cannot tell what format to write to {file_name}.",
-            f"end the name with one of: {', '.join(extensions())}.",
-        )
-    render: Callable[[Record], bytes] = import_module(extension, __name__).render
-    return render
+def extension_of(file_name: str) -> str:
+    for extension in extensions():
+        if file_name.lower().endswith(extension):
+            return extension
+    raise InputError(
+        f"cannot tell what format to write to {file_name}.",
+        f"end the name with one of: {', '.join(extensions())}.",
+    )

@@ -9,13 +9,12 @@ from itertools import groupby
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from iopath_bench.core import units
-from iopath_bench.core.record import Record
-from iopath_bench.report.compose import byline, compose
+from iopath_bench.report.formats import Report
 from iopath_bench.report.text import printable
 from iopath_bench.report.view import label_of
 
 
-def render(record: Record) -> bytes:
+def render(report: Report) -> bytes:
     environment = Environment(
         loader=PackageLoader("iopath_bench.report"),
         autoescape=True,
@@ -32,7 +31,7 @@ def render(record: Record) -> bytes:
         "outlines": _outlines,
     }
     page = environment.get_template("page.html")
-    return page.render(blocks=compose(record), byline=byline(record)).encode()
+    return page.render(blocks=report.blocks, byline=report.byline).encode()
 
 
 def _outlines(fractions: Sequence[float | None]) -> Iterator[str]:

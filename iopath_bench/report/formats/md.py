@@ -4,20 +4,17 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from iopath_bench.core import units
-from iopath_bench.core.record import Record
 from iopath_bench.report import view
-from iopath_bench.report.compose import byline, compose
+from iopath_bench.report.formats import Report
 from iopath_bench.report.text import printable, sparkline
 
 # What would start markup, a tag, an entity, maths, a mention, an emoji or a bare link.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|#~&$@]|:(?=//)|(?<!\w):(?=\w)|(?<=www)\.", re.I)
 
 
-def render(record: Record) -> bytes:
-    parts = [
-        "\n".join(_lines(block)) for block in compose(record) if not isinstance(block, view.Plot)
-    ]
-    return ("\n\n".join([*parts, f"*{_text(byline(record))}*"]) + "\n").encode()
+def render(report: Report) -> bytes:
+    parts = ["\n".join(_lines(one)) for one in report.blocks if not isinstance(one, view.Plot)]
+    return ("\n\n".join([*parts, f"*{_text(report.byline)}*"]) + "\n").encode()
 
 
 def _text(content: str) -> str:
@@ -39,14 +36,7 @@ def _lines(block: view.TextBlock) -> Iterable[str]:
         case view.Table(header, rows):
             return _table(header, block.alignment, rows)
         case view.Bars(title, unit, bars):
-            cells = (
-                [
-                    bar.label,
-                    "not measured" if bar.value is None else units.number(bar.value),
-                    bar.note,
-                ]
-                for bar in bars
-            )
+            cells = ([bar.label, _figure(bar.value), bar.note] for bar in bars)
             return _table([title, unit, ""], "lrl", cells)
         case view.TimeChart(title, series):
             lines = ([one.label, sparkline(one.fractions), one.summary] for one in series)
@@ -54,6 +44,10 @@ def _lines(block: view.TextBlock) -> Iterable[str]:
         case view.Tree(header):
             branches = ([stem + node.label, *node.cells] for stem, node in block.walk())
             return _table(header, "l" * len(header), branches)
+
+
+def _figure(value: float | None) -> str:
+    return "not measured" if value is None else units.number(value)
 
 
 def _item(label: str, text: str) -> str:

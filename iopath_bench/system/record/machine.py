@@ -33,6 +33,12 @@ class Machine(Frozen, frozen=True, kw_only=True):
     booted_at: str | None = None
 
     @property
+    def versions(self) -> dict[str, str]:
+        return {"kernel": self.kernel} | (
+            {"GPU driver": self.gpu_driver} if self.gpu_driver else {}
+        )
+
+    @property
     def usable_cores(self) -> float:
         allowed = len(self.allowed_cpus)
         return min(allowed, self.cpu_quota_cores or allowed)
