@@ -1,8 +1,7 @@
 """What one training thread's calls add up to."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from iopath_bench.pipeline.measure.reports import Call
 from iopath_bench.pipeline.record.job import JobLoader, Loop, Place, Training
@@ -12,50 +11,44 @@ JUDGED: tuple[Phase, ...] = ("steady", "epoch-boundary")
 _MAX_LOCATIONS, _LOCATIONS_KEPT, _LOOPS_KEPT = 2048, 8, 8
 
 
-@dataclass
 class PhaseTotals:
-    phases_ns: Counter[Phase] = field(default_factory=Counter)
-    waits_ns: Counter[Phase] = field(default_factory=Counter)
-    waits_cpu_ns: Counter[Phase] = field(default_factory=Counter)
-    waits_by_loader_ns: Counter[int] = field(default_factory=Counter)
-    evaluation_waits_by_loader_ns: Counter[int] = field(default_factory=Counter)
-    evaluation_start_wait_ns: int = 0
-    waits_by_active_workers_ns: Counter[int] = field(default_factory=Counter)
-    unclassified_ns: Counter[str] = field(default_factory=Counter)
-    unclassified_waits_ns: Counter[str] = field(default_factory=Counter)
-    batches: int = 0
-    samples: int | None = 0
-    epoch_boundaries: int = 0
-    checkpoints: int = 0
-    loads_in_python: Counter[bool] = field(default_factory=Counter)
-    locations: Counter[tuple[str, str | None]] = field(default_factory=Counter)
+    def __init__(self, start_up_ns: int = 0) -> None:
+        self.phases_ns = Counter[Phase]({"start-up": start_up_ns})
+        self.batches = self.epoch_boundaries = self.checkpoints = 0
+        self.samples: int | None = 0
+        self.loads_in_python = Counter[bool]()
+        self.unclassified_ns, self.unclassified_waits_ns = Counter[str](), Counter[str]()
+        self._waits_ns: dict[Phase, Counter[int]] = defaultdict(Counter)  # by loader
+        self._waits_cpu_ns = Counter[Phase]()
+        self._waits_by_active_workers_ns = Counter[int]()
+        self._evaluation_start_wait_ns = 0
+        self._locations = Counter[tuple[str, str | None]]()
 
     def add_wait(self, call: Call, phase: Phase, *, is_at_an_edge: bool) -> None:
         took_ns = call.end_ns - call.start_ns
         self.phases_ns[phase] += took_ns
-        self.waits_ns[phase] += took_ns
-        self.waits_cpu_ns[phase] += call.cpu_ns
-        if phase in JUDGED:
-            self.waits_by_loader_ns[call.loader] += took_ns
+        self._waits_ns[phase][call.loader] += took_ns
+        self._waits_cpu_ns[phase] += call.cpu_ns
         if phase == "steady" and call.active_workers is not None:
-            self.waits_by_active_workers_ns[call.active_workers] += took_ns
-        if phase == "evaluation":
-            self.evaluation_waits_by_loader_ns[call.loader] += took_ns
-            self.evaluation_start_wait_ns += took_ns * is_at_an_edge
+            self._waits_by_active_workers_ns[call.active_workers] += took_ns
+        if phase == "evaluation" and is_at_an_edge:
+            self._evaluation_start_wait_ns += took_ns
 
     def add_batch(self, samples: int | None) -> None:
         self.batches += 1
         self.samples = None if self.samples is None or samples is None else self.samples + samples
 
     def add_location(self, location: tuple[str, str | None]) -> None:
-        is_room = location in self.locations or len(self.locations) < _MAX_LOCATIONS
-        self.locations[location if is_room else ("elsewhere", None)] += 1
+        is_room = location in self._locations or len(self._locations) < _MAX_LOCATIONS
+        self._locations[location if is_room else ("elsewhere", None)] += 1
 
     def training(self, loader_of: Callable[[int], JobLoader], usual_loader: int) -> Training:
-        longest = _largest(self.waits_by_loader_ns)
-        evaluated = _largest(self.evaluation_waits_by_loader_ns)
-        found, looks = self.locations.total(), self.loads_in_python.total()
-        by_workers = self.waits_by_active_workers_ns
+        judged = self._waits_ns["steady"].copy()
+        judged.update(self._waits_ns["epoch-boundary"])
+        longest = _largest(judged)
+        evaluated = _largest(self._waits_ns["evaluation"])
+        found, looks = self._locations.total(), self.loads_in_python.total()
+        by_workers = self._waits_by_active_workers_ns
         worker_ns = sum(count * ns for count, ns in by_workers.items())
         return Training(
             loader=loader_of(usual_loader if longest is None else longest),
@@ -64,18 +57,18 @@ class PhaseTotals:
             samples=self.samples,
             epoch_boundaries=self.epoch_boundaries,
             checkpoints=self.checkpoints,
-            checkpoint_cpu_s=self.waits_cpu_ns["checkpoint"] / 1e9,
-            steady_wait_s=self.waits_ns["steady"] / 1e9,
-            steady_wait_cpu_s=self.waits_cpu_ns["steady"] / 1e9,
-            boundary_wait_s=self.waits_ns["epoch-boundary"] / 1e9,
+            checkpoint_cpu_s=self._waits_cpu_ns["checkpoint"] / 1e9,
+            steady_wait_s=self._waits_ns["steady"].total() / 1e9,
+            steady_wait_cpu_s=self._waits_cpu_ns["steady"] / 1e9,
+            boundary_wait_s=self._waits_ns["epoch-boundary"].total() / 1e9,
             active_workers=worker_ns / by_workers.total() if worker_ns else None,
             evaluation_loader=None if evaluated is None else loader_of(evaluated),
-            evaluation_wait_s=self.waits_ns["evaluation"] / 1e9,
-            evaluation_start_wait_s=self.evaluation_start_wait_ns / 1e9,
+            evaluation_wait_s=self._waits_ns["evaluation"].total() / 1e9,
+            evaluation_start_wait_s=self._evaluation_start_wait_ns / 1e9,
             python_fraction=self.loads_in_python[True] / looks if looks else None,
             places=tuple(
                 Place(where=where, method=method, fraction=count / found)
-                for (where, method), count in self.locations.most_common(_LOCATIONS_KEPT)
+                for (where, method), count in self._locations.most_common(_LOCATIONS_KEPT)
             ),
             unsorted_loops=tuple(
                 Loop(

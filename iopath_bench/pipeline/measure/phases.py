@@ -1,6 +1,5 @@
 """Sorts one training thread's time into phases, in memory that does not grow with it."""
 
-from collections import Counter
 from collections.abc import Callable
 from copy import copy, deepcopy
 
@@ -133,7 +132,7 @@ class PhaseTracker:
     def _begin_training(self) -> None:
         """Until now it only evaluated, as Lightning does first, or looked through its data."""
         self.trains = True
-        self._totals = PhaseTotals(phases_ns=Counter({"start-up": self._totals.phases_ns.total()}))
+        self._totals = PhaseTotals(start_up_ns=self._totals.phases_ns.total())
         self._work_phase, self._steps, self._is_warm = "start-up", 0, False
         self._step_waits.clear()
         self.restarts += 1
