@@ -89,7 +89,8 @@ def test_a_long_jobs_record_stops_growing(tmp_path, monkeypatch):
     monkeypatch.setitem(sampler._MAX_POINTS, "job", 64)
     for limit in ("_SPANS_AT_EACH_END", "_LONGEST_SPANS"):
         monkeypatch.setattr(history, limit, 64)
-    records = [simulate(seconds, ranks=8, disks=2) for seconds in (540, 1080)]
+    monkeypatch.setattr("benchmarks.rigs.long_job.TICKS_IN_AN_EPOCH", 30)
+    records = [simulate(seconds, ranks=8, disks=2) for seconds in (100, 200)]
     short, long = map(encode_record, records)
     assert len(long) < 1.05 * len(short)
     (tmp_path / "long.json").write_bytes(long)
