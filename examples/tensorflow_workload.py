@@ -3,7 +3,7 @@
     iopath watch -- python examples/tensorflow_workload.py
     iopath saturate --workload examples/tensorflow_workload.py:build
 
-It trains on one made-up JPEG, which its pipeline decodes again and again, one at a time.
+It trains on one synthetic JPEG, which its pipeline decodes again and again, one at a time.
 """
 
 import keras

@@ -3,8 +3,9 @@
     iopath watch -- python examples/torch_workload.py
     iopath saturate --workload examples/torch_workload.py:build --verify
     iopath saturate --workload examples/torch_workload.py:build_loader --emulate 2000
+    DATA=/data/train iopath saturate --workload examples/torch_workload.py:build --cache cold
 
-It trains on made-up pictures, unless DATA names an ImageFolder.
+It trains on synthetic images, unless DATA names an ImageFolder.
 """
 
 import os

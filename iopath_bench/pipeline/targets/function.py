@@ -100,7 +100,7 @@ class FunctionTarget(Target):
 
     def storage_trial(self) -> TimeReads | None:
         experiment, feed = self._experiment, user_job.job_feed(self._experiment)
-        files = self._seen and self._seen.files
+        files = self._seen.files if self._seen else None
         may_limit = experiment.diagnosis().needs_storage_probe
         if files is None and may_limit and experiment.profile.watch.probe_storage:
             files = user_job.files_waited_for(experiment, self._observer)

@@ -95,7 +95,8 @@ class _Training:
 
     def _warm_up(self) -> list[Counted]:
         """Trains on the first batches, which tunes and compiles the step, and returns them."""
-        examples, times_s, held_bytes = [], [], 0
+        examples: list[Counted] = []
+        times_s, held_bytes = [], 0
         self._tracer.mode = Mode.LOG | Mode.EVICT * (self._job.settings.cache == "cold")
         with closing(self._loader.batches()) as batches:
             for counted in itertools.islice(batches, _MAX_REPLAYED):

@@ -29,11 +29,8 @@ def test_fewer_files_than_a_batch_are_all_kept(tmp_path):
 
 
 def test_a_loader_that_fails_at_its_first_batch_is_named_and_the_rest_are_timed():
-    failed = {}
     makers = {"stock": lambda: list, "fast": lambda: lambda: 1 / 0}
-    costs = sample_costs(
-        makers, 1, 0.01, processes=1, meanwhile=lambda: None, on_failure=failed.__setitem__
-    )
+    costs, failed = sample_costs(makers, 0.01, processes=1, meanwhile=lambda: None)
     assert list(costs) == ["stock"]
     assert "ZeroDivisionError" in failed["fast"].message
 
@@ -48,6 +45,6 @@ def test_a_loader_is_not_charged_for_growing_the_heap_again_and_again(tmp_path):
         with log.open("a") as lines:
             print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before, file=lines)
 
-    sample_costs({"stock": lambda: make}, 1, 0.05, processes=1, meanwhile=lambda: None)
+    sample_costs({"stock": lambda: make}, 0.05, processes=1, meanwhile=lambda: None)
     first, *later = map(int, log.read_text().split())
     assert max(later) < first / 10

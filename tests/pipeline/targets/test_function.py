@@ -1,0 +1,212 @@
+"""`--workload`, for real. Rates are left to the benchmarks."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from benchmarks.rigs.running import PROJECT, finish, wait_for_progress
+from iopath_bench import InputError, MeasurementError, saturate
+from tests.support.marks import slow
+
+BRIEF, WORKLOADS = (Path(__file__).with_name(name) for name in ("brief.toml", "workloads.py"))
+FILE_BYTES = 2**16
+
+
+def command(function, *flags):
+    return "saturate", "--workload", f"{WORKLOADS}:{function}", "--profile", BRIEF, *flags
+
+
+def measure(function, profile=BRIEF, **flags):
+    return saturate(workload=f"{WORKLOADS}:{function}", profile=profile, **flags)
+
+
+def write_files(folder):
+    (folder / "data").mkdir()
+    for name in [*(f"data/{index}" for index in range(16)), "weights", "label"]:
+        with (folder / name).open("wb") as file:
+            file.write(os.urandom(1 if name == "label" else FILE_BYTES))
+            os.fsync(file.fileno())
+    return folder
+
+
+def skip_unless_on_a_disk(medium):
+    if medium != "local":
+        pytest.skip("the temporary folder is not on a local disk")
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(write_files(tmp_path))
+
+
+@pytest.fixture(scope="module")
+def cold(tmp_path_factory):
+    folder = write_files(tmp_path_factory.mktemp("cold"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        return measure("files", cache="cold")
+
+
+def test_the_ceiling_is_measured_and_not_estimated(cold):
+    feed = cold.feed
+    assert (cold.complete, feed.consumer, feed.starved_is_estimate) == (True, "cpu", False)
+    assert feed.starved_fraction == 1 - feed.rate("delivered") / feed.rate("ceiling")
+    frames = cold.frames()
+    assert frames["steps"].query("trial == 'delivered'").wait_s.min() >= 0.02
+    assert frames["host"].time_s.is_monotonic_increasing
+
+
+def test_cold_reads_come_from_storage_in_every_epoch(cold):
+    skip_unless_on_a_disk(cold.volume.medium)
+    assert (cold.feed.cache, cold.feed.cold_reads) == ("cold", "from-storage")
+
+
+def test_the_storage_stage_reads_the_loaders_files_and_not_the_steps(cold):
+    stage = cold.feed.stages[0]
+    assert (stage.name, Path(cold.volume.path).name) == ("storage", "data")
+    assert stage.bytes_per_s == cold.feed.rate("storage") * FILE_BYTES
+    assert stage.bytes_per_s / stage.samples_per_s == pytest.approx(FILE_BYTES, rel=0.01)
+
+
+def test_data_that_fits_is_judged_warm_with_its_first_epoch_beside_it(files):
+    record = measure("files")
+    skip_unless_on_a_disk(record.volume.medium)
+    assert record.feed.cache == "warm"
+    assert record.feed.first_epoch_samples_per_s == record.feed.rate("first-epoch") > 0
+    assert record.feed.trial("delivered").evidence.storage_read_fraction < 0.1
+
+
+def test_reads_that_cannot_be_seen_are_never_called_cold(files):
+    record = measure("files_read_in_c", cache="cold")
+    skip_unless_on_a_disk(record.volume.medium)
+    assert (record.feed.cache, record.feed.cold_reads) == ("warm", "from-cache")
+
+
+@pytest.mark.parametrize(
+    ("function", "phrase"), [("no_files", "nothing to evict"), ("mapped", "is memory-mapped")]
+)
+def test_cold_reads_that_cannot_be_had_are_refused(files, function, phrase):
+    with pytest.raises(MeasurementError, match=phrase):
+        measure(function, cache="cold")
+
+
+def test_ranks_add_up_and_the_straggler_is_named(iopath, tmp_path):
+    write_files(tmp_path)
+    flags = "--gpus", 2, "--emulate", 10**4, "--cache", "warm", "--json"
+    outcome = iopath(*command("slow_second_rank", *flags))
+    feed = outcome.record["feed"]
+    rates = {trial["name"]: trial["rank_samples_per_s"] for trial in feed["trials"]}
+    assert {name: len(each) for name, each in rates.items()} == dict.fromkeys(
+        ("ceiling", "delivered", "decode", "storage"), 2
+    )
+    assert feed["delivered_samples_per_s"] == sum(rates["delivered"])
+    assert [rank["number"] for rank in feed["ranks"]] == [0, 1]
+    assert outcome.finding("feed.straggler")["subject"] == "rank 1"
+
+
+@pytest.mark.slow
+def test_ranks_whose_steps_all_reduce_do_not_deadlock(iopath):
+    record = iopath(*command("all_reducing", "--gpus", 2, "--json")).record
+    assert (record["complete"], len(record["feed"]["ranks"])) == (True, 2)
+
+
+@pytest.mark.slow
+def test_no_rank_outlives_a_killed_iopath(iopath):
+    process = iopath.start(*command("no_files", "--gpus", 2))
+    wait_for_progress(process, "fed by the loader")
+    assert len(iopath.processes()) >= 4
+    process.kill()
+    finish(process)  # the fixture fails the test if any process is left
+
+
+def test_more_workers_are_predicted_and_tried(iopath):
+    flags = "--emulate", 1000, "--workers", 1, "--verify", "--json"
+    feed = iopath(*command("sleeping_workers", *flags)).record["feed"]
+    [tried] = [fix for fix in feed["fixes"] if fix["measured_samples_per_s"]]
+    assert (feed["ranks"][0]["training"]["loader"]["workers"], tried["id"]) == (1, "more-workers")
+
+
+def run_example(iopath, framework, *flags):
+    workload = f"{PROJECT}/examples/{framework}_workload.py:build"
+    return iopath("saturate", "--workload", workload, "--profile", BRIEF, "--json", *flags).record
+
+
+@pytest.mark.slow
+def test_an_image_folder_is_read_cold_by_workers_that_are_not_forked(iopath, images):
+    iopath.plant("import multiprocessing; multiprocessing.set_start_method('forkserver')")
+    iopath.environment["DATA"] = str(images)
+    subprocess.run(["sync", *images.rglob("*.jpg")], check=True)
+    record = run_example(iopath, "torch", "--cache", "cold")
+    assert record["volume"]["path"] == str(images)
+    skip_unless_on_a_disk(record["volume"]["medium"])
+    assert record["feed"]["cold_reads"] == "from-storage"
+
+
+@pytest.mark.slow
+def test_a_tf_data_pipeline_that_reads_no_file_is_left_as_it_is(iopath):
+    record = run_example(iopath, "tensorflow")
+    assert (record["complete"], record["feed"]["cache"]) == (True, None)
+    assert record["feed"]["ranks"][0]["training"]["loader"]["batch_size"] == 32
+
+
+@pytest.mark.gpu
+def test_the_gpus_link_and_copy_are_measured(iopath):
+    record = run_example(iopath, "torch")
+    [link] = [link for link in record["links"] if link["kind"] == "gpu"]
+    assert (record["feed"]["consumer"], record["feed"]["gpu_address"]) == ("gpu", link["address"])
+    assert record["feed"]["stages"][-1]["samples_per_s"] > 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, slow(signal.SIGTERM)])
+def test_an_interrupted_run_saves_what_it_measured(iopath, tmp_path, number):
+    process = iopath.start("saturate", "--workload", f"{WORKLOADS}:no_files", "--out", "run.json")
+    wait_for_progress(process, "fed by the loader")
+    process.send_signal(number)
+    outcome = finish(process)
+
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert (outcome.code, outcome.stdout.split()[0]) == (130, "UNFINISHED")
+    assert (record["status"], record["complete"]) == ("unknown", False)
+    assert record["feed"]["ceiling_samples_per_s"] > 0
+    assert record["feed"]["delivered_samples_per_s"] is None
+
+
+@pytest.mark.parametrize(
+    ("workload", "flags", "phrase"),
+    [
+        ("job.py", {}, "is not FILE.py:FUNCTION"),
+        ("absent.py:build", {}, "there is no file"),
+        (":no_flies", {}, "did you mean no_files?"),
+        (":nothing", {}, "returned NoneType"),
+        (":loader_only", {}, "add --emulate"),
+        (":empty", {}, "gave no batch"),
+        (":uncountable", {}, "how many samples"),
+        (":failing", {}, "failed with KeyError: 'labels'."),
+        (":kernel_too_large", {}, "failed with RuntimeError: out of resource"),
+        (":no_files", {"batch_size": 4}, "--batch-size does not apply"),
+        (":no_files", {"workers": 4}, "only on a DataLoader"),
+    ],
+)
+def test_a_wrong_workload_is_explained(workload, flags, phrase):
+    with pytest.raises(InputError) as raised:
+        saturate(workload=f"{WORKLOADS}{workload}" if workload[0] == ":" else workload, **flags)
+    assert phrase in f"{raised.value.message} {raised.value.hint}"
+
+
+@pytest.mark.parametrize(
+    ("function", "phrase"),
+    [
+        ("killed", "SIGKILL while warming up the training step. it most likely ran out of memory"),
+        ("out_of_memory", "ran out of memory. lower the batch size"),
+        ("hanging", "no progress for 1 s"),
+    ],
+)
+def test_a_worker_that_dies_or_hangs_is_explained(tmp_path, function, phrase):
+    (tmp_path / "impatient.toml").write_text("saturate.stall_timeout_s = 1")
+    with pytest.raises(MeasurementError) as raised:
+        measure(function, tmp_path / "impatient.toml" if function == "hanging" else BRIEF)
+    assert phrase in f"{raised.value.message} {raised.value.hint}"
