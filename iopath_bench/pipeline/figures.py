@@ -14,7 +14,7 @@ from iopath_bench.pipeline.record.job import JobFeed
 from iopath_bench.storage.figures import storage_is_incidental, storage_noise
 
 _START_UP_RESOLUTION_S = 10  # imports from a cold cache take this long
-_UNSEEN_DRIFT_FRACTION = 0.2  # of the cores' speed, as no yardstick is timed beside a watched job
+_UNSEEN_DRIFT_FRACTION = 0.2  # of the cores' speed, which is not timed beside a watched job
 _OF_THE_LOADER = ("loader", "workers", "cache", "data")
 
 
@@ -33,16 +33,15 @@ def feed_figures(record: Record) -> Iterator[Figure]:
     of_step = {name: text for name, text in conditions.items() if name not in _OF_THE_LOADER}
     cpu_count = len(record.machine.allowed_cpus) if record.machine else 1
     of_storage = storage_noise(record)
-    is_untested = isinstance(feed, Feed) and feed.storage_is_untested
 
     def figure(metric: str, value: float, noise: Noise | None, name: str = "") -> Figure:
         """`name` is that of its trial."""
         trial = next((one for one in feed.trials if one.name == name), None)
-        margin, yardstick_s = _uncertainty(trial, cpu_count if noise == "loading" else None)
+        margin, reference_s = _uncertainty(trial, cpu_count if noise == "loading" else None)
         own = tuple((of_step if name == "ceiling" else conditions).items())
         place = record.volume.mount_point if record.volume and isinstance(feed, Feed) else ""
-        made = Figure(metric, value, "", "", noise, margin, own, yardstick_s, chosen, place)
-        return made._replace(is_cached=name == "delivered" and is_untested)
+        made = Figure(metric, value, "", "", noise, margin, own, reference_s, chosen, place)
+        return made._replace(is_cached=name == "delivered" and feed.storage_is_untested)
 
     of_consumer: dict[str, Noise] = {"gpu": "step", "cpu": "loading"}
     if ceiling := feed.ceiling_samples_per_s:
@@ -57,7 +56,7 @@ def feed_figures(record: Record) -> Iterator[Figure]:
             yield from _of_a_watched_job(feed, rate, cpu_count)
         else:
             yield rate
-    if isinstance(feed, Feed) and (first := feed.first_epoch_samples_per_s):
+    if first := feed.first_epoch_samples_per_s:
         cold = figure("first_epoch_samples_per_s", first, of_storage, "first-epoch")
         yield cold._replace(is_optional=True)  # a cache that is no longer warm has none
     of_stage: dict[str, Noise] = {"storage": of_storage, "decode": "loading", "copy": "copy"}
@@ -89,7 +88,7 @@ def _of_a_watched_job(feed: JobFeed, delivered: Figure, cpu_count: int) -> Itera
     rate = min(delivered.value, feed.overall_samples_per_s or math.inf)
     # How long a save takes follows the disk, and a window may hold one more or one fewer.
     saves = (
-        one.phases_s.get("checkpoint", 0) / max(1, one.checkpoints) / one.running_s
+        one.saving_s / max(1, one.checkpoints) / one.running_s
         for one in feed.trainings
         if one.running_s
     )
@@ -127,6 +126,7 @@ def _conditions(feed: Feed | JobFeed, asked: _Asked) -> tuple[dict[str, str], fr
             "consumer": consumer,
             "ranks": str(len(feed.ranks)),
         }
+        conditions |= {} if asked.cache == "auto" else {"cache": asked.cache}
         is_chosen |= {"command line": True, "ranks": True}
     else:
         sample_size = units.size(float(f"{feed.dataset.sample_bytes:.2g}"))

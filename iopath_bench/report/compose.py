@@ -5,7 +5,6 @@ from importlib import import_module
 from iopath_bench.core import units
 from iopath_bench.core.errors import InputError
 from iopath_bench.core.record import Record
-from iopath_bench.pipeline.record.job import JobFeed
 from iopath_bench.report.text import printable
 from iopath_bench.report.view import Block, Headline
 
@@ -18,13 +17,12 @@ _VIEWS = {
     "saturate": "pipeline.report.feed",
     "storage": "storage.report.storage",
     "suite": "audit.report.suite",
-    "watch": "pipeline.report.node",
+    "watch": "pipeline.report.feed",
 }
 
 
 def compose(record: Record) -> list[Block]:
-    is_a_job = isinstance(record.feed, JobFeed) and not record.checks
-    topic = "pipeline.report.job" if is_a_job else _VIEWS.get(record.command)
+    topic = _VIEWS.get(record.command)
     if topic is None:
         raise InputError(f'this iopath cannot show a record of "{record.command}".', "upgrade it.")
     return list(import_module(f"iopath_bench.{topic}").record_view(record))

@@ -16,7 +16,7 @@ from iopath_bench.pcie.judge.topology import Topology
 from iopath_bench.pcie.judge.verdicts import judge_links
 from iopath_bench.pcie.measure.lspci import parse_lspci
 from iopath_bench.pcie.record import GpuCopy
-from iopath_bench.pipeline.judge.feed.findings import feed_findings
+from iopath_bench.pipeline.judge.diagnosis import diagnose
 from iopath_bench.storage.record import StorageResult
 from iopath_bench.system.record.gpu import GpuDriver, GpuHealth
 from iopath_bench.system.record.host import Host, NumaNode
@@ -173,7 +173,7 @@ def judged(audit, profile=DEFAULT, **attempts):
         *coverage_findings(audit.pci, audit.links),
         *link_findings(Topology(audit.pci.devices), audit.links),
     ]
-    of_feed = list(feed_findings(audit.feed, audit.machine, audit.volume, profile.saturate))
+    of_feed = diagnose(audit, profile).findings
     found = {"links": of_links, "copy": of_links, "feed": of_feed}
     probes = ("host", "gpus", "links", "copy", "storage", "feed")
     attempts = {probe: Attempt(found.get(probe, [])) for probe in probes} | attempts

@@ -1,17 +1,10 @@
-"""Made-up evidence of a watched job: 100 s of training on 16 cores, at 1,600 samples/s."""
+"""Synthetic evidence of a user's job: 100 s of training on 16 cores, at 1,600 samples/s."""
 
 from msgspec.structs import replace
 
-from iopath_bench.core.profiles import load_profile
-from iopath_bench.pipeline.judge.job.findings import job_findings
-from iopath_bench.pipeline.judge.job.verdict import with_verdict
-from iopath_bench.pipeline.record.feed import Evidence
 from iopath_bench.pipeline.record.job import JobFeed, JobLoader, Rank, Training, Use
-from iopath_bench.report.compose import compose
-from iopath_bench.system.run import recording
-from tests.support.feeds import machine
-
-SETTINGS, NODE = load_profile().watch, machine(16)
+from iopath_bench.system.record.evidence import Evidence
+from tests.support.feeds import Diagnosed
 
 
 def loader(workers=4, **facts):
@@ -50,22 +43,36 @@ def rank(training, *, idle=None, alive=4, running=1.0, **changes):
     return replace(usual, **changes)
 
 
-class Judged:
-    def __init__(self, *ranks, **changes):
-        cores = sum(one.own.cpu_s + one.workers.cpu_s for one in ranks) / 100
-        feed = JobFeed(
-            name="job",
-            consumer="cpu",
-            starved_is_estimate=True,
-            judged_s=100,
-            evidence=Evidence(job_cores=cores, other_cores=0, run_queue_cores=0),
-            ranks=tuple(replace(one, number=n, pid=n + 1) for n, one in enumerate(ranks)),
-        )
-        with recording("watch", SETTINGS, None) as run:
-            self.feed = with_verdict(replace(feed, **changes), NODE, SETTINGS)
-            run.record.machine, run.record.feed = NODE, self.feed
-            run.add(job_findings(self.feed, NODE, SETTINGS))
-        self.status, self.blocks = run.record.status, compose(run.record)
-        self.headline = f"{self.blocks[0].label} {self.blocks[0].text}"
-        self.findings = {finding.id: finding for finding in run.record.findings}
-        self.fixes = {fix.id: fix for fix in self.feed.fixes}
+def sampled(wait, idle=None, *, workers=16, running=4.0, blocked=0.0, **changes):
+    """A rank whose workers run, wait for files or sleep. With `wait=None`, as seen from outside."""
+    threads = {"alive_s": workers, "cpu_s": running, "blocked_s": blocked}
+    threads["asleep_s"] = workers - running - blocked
+    use = Use(**{name: 100 * count for name, count in threads.items()})
+    timed = None if wait is None else training(wait, loader=loader(workers), **changes)
+    return rank(timed, idle=idle, workers=use)
+
+
+def job_feed(*ranks, **changes):
+    cores = sum(one.own.cpu_s + one.workers.cpu_s for one in ranks) / 100
+    usual = JobFeed(
+        name="job",
+        consumer="cpu",
+        starved_is_estimate=True,
+        judged_s=100,
+        evidence=Evidence(job_cores=cores, other_cores=0, run_queue_cores=0),
+        ranks=tuple(replace(one, number=n, pid=n + 1) for n, one in enumerate(ranks)),
+    )
+    return replace(usual, **changes)
+
+
+class Judged(Diagnosed):
+    """A watched job."""
+
+    def __init__(self, *ranks, on=None, **changes):
+        super().__init__(job_feed(*ranks, **changes), on)
+
+
+def workload(*ranks, on=None, volume=None, links=(), **changes):
+    """A user's function, which has trials too."""
+    feed = job_feed(*ranks, **{"starved_is_estimate": False, "consumer": "gpu"} | changes)
+    return Diagnosed(feed, on, volume=volume, links=list(links))

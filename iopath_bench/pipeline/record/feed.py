@@ -1,4 +1,4 @@
-"""What `saturate` measures: how well the input path feeds a training step."""
+"""How well the input path feeds a training step: what every target has, and a catalog model."""
 
 from typing import Literal
 
@@ -55,7 +55,7 @@ class Trial(Timed, frozen=True, kw_only=True):
     evidence: Evidence = Evidence()
 
 
-class Stage(Frozen, frozen=True, kw_only=True):
+class Stage(Frozen, frozen=True):
     name: StageName
     samples_per_s: float | None
     bytes_per_s: float | None = None
@@ -124,6 +124,23 @@ class FeedVerdict(Frozen, frozen=True, kw_only=True, tag_field="kind"):
         trial = self.trial(name)
         return trial.samples_per_s if trial else None
 
+    @property
+    def rank_samples_per_s(self) -> tuple[float, ...]:
+        """Empty for one rank, and where no trial was timed."""
+        delivered = self.trial("delivered")
+        return delivered.rank_samples_per_s if delivered else ()
+
+    @property
+    def is_starved(self) -> bool:
+        return self.bottleneck != "none" and self.inconclusive is None
+
+    @property
+    def storage_is_untested(self) -> bool:
+        """The judged reads were to be cold, came from memory, and were fast for that."""
+        is_cached = self.cold_reads in ("from-cache", "from-memory")
+        is_slow_anyway = self.bottleneck.startswith("storage")
+        return is_cached and not is_slow_anyway and self.trial("first-epoch") is None
+
 
 class Feed(FeedVerdict, frozen=True, kw_only=True, tag="model"):
     model: str
@@ -155,28 +172,10 @@ class Feed(FeedVerdict, frozen=True, kw_only=True, tag="model"):
     supplies: tuple[Supply, ...] = ()
 
     @property
+    def name(self) -> str:
+        return self.model
+
+    @property
     def sample_bytes(self) -> float:
         """As this run's loader reads them."""
         return self.stored_sample_bytes or self.dataset.sample_bytes
-
-    @property
-    def is_starved(self) -> bool:
-        return self.bottleneck != "none" and self.inconclusive is None
-
-    @property
-    def storage_is_untested(self) -> bool:
-        """The judged reads were to be cold, came from memory, and were fast for that."""
-        is_cached = self.cold_reads in ("from-cache", "from-memory")
-        is_slow_anyway = self.bottleneck.startswith("storage")
-        return is_cached and not is_slow_anyway and self.trial("first-epoch") is None
-
-    @property
-    def max_workers(self) -> int | None:
-        """For each rank. Each worker streams files of its own, so more would have none."""
-        dataset = self.dataset
-        is_sharded = dataset.kind != "images" and dataset.fully_listed and not dataset.generated
-        return max(1, dataset.file_count // self.rank_count) if is_sharded else None
-
-    @property
-    def has_a_worker_per_shard(self) -> bool:
-        return self.max_workers is not None and self.workers >= self.max_workers

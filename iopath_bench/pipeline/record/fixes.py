@@ -1,12 +1,12 @@
 """What would feed a starved job better, and by how much."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from iopath_bench.core.structs import Frozen, Interval
 
 Limit = Literal["consumer", "cpu", "workers", "storage", "gpu-decoder"]
-AS_GOOD_FRACTION = 0.97
+_AS_GOOD_FRACTION = 0.97
 
 
 class Change(Frozen, frozen=True, kw_only=True):
@@ -39,11 +39,14 @@ class Fix(Frozen, frozen=True, kw_only=True):
         return self.measured_samples_per_s or self.predicted_samples_per_s
 
 
+def first_of_the_fastest(fixes: Sequence[Fix]) -> Fix | None:
+    enough = _AS_GOOD_FRACTION * max((fix.samples_per_s for fix in fixes), default=0)
+    return next((fix for fix in fixes if fix.samples_per_s >= enough), None)
+
+
 def best_fix(ranked: Iterable[Fix]) -> Fix | None:
     """They are ranked by their predictions, which a measurement overrules."""
-    helpful = [fix for fix in ranked if fix.helps]
-    enough = AS_GOOD_FRACTION * max((fix.samples_per_s for fix in helpful), default=0)
-    return next((fix for fix in helpful if fix.samples_per_s >= enough), None)
+    return first_of_the_fastest([fix for fix in ranked if fix.helps])
 
 
 class Needs(Frozen, frozen=True, kw_only=True):

@@ -47,6 +47,14 @@ class JobLoader(Frozen, frozen=True, kw_only=True):
             return "num_parallel_calls"
         return "workers" if self.name == "ImageLoader" else "num_workers"
 
+    @property
+    def is_dataloader(self) -> bool:
+        return self.is_pinned is not None
+
+    @property
+    def lacks_prefetch(self) -> bool:
+        return self.framework == "tensorflow" and self.is_prefetched is False
+
 
 class Use(Frozen, frozen=True, kw_only=True):
     """Of one process or several. Times add up over threads, unless they say otherwise."""
@@ -131,6 +139,15 @@ class Training(Frozen, frozen=True, kw_only=True):
     @property
     def judged_s(self) -> float:
         return self.phases_s.get("steady", 0) + self.phases_s.get("epoch-boundary", 0)
+
+    @property
+    def saving_s(self) -> float:
+        return self.phases_s.get("checkpoint", 0)
+
+    @property
+    def between_loops_s(self) -> float:
+        """Its own work at epoch boundaries."""
+        return self.phases_s.get("epoch-boundary", 0) - self.boundary_wait_s
 
     @property
     def wait_s(self) -> float:
@@ -224,6 +241,27 @@ class JobFeed(FeedVerdict, frozen=True, kw_only=True, tag="job"):
     """What the job used while it evaluated."""
 
     @property
+    def was_sampled(self) -> bool:
+        return bool(self.ranks and self.judged_s)
+
+    @property
+    def rank_count(self) -> int:
+        return len(self.rank_samples_per_s) or len(self.ranks) * self.node_count or 1
+
+    @property
+    def sample_bytes(self) -> float | None:
+        return self.stored_sample_bytes
+
+    def gpu_idle_fraction(self, rank: Rank) -> float | None:
+        """Another program's kernels would hide this job's idleness."""
+        return None if "shared-gpu" in self.blind_spots else rank.gpu_idle_fraction
+
+    @property
+    def max_gpu_idle_fraction(self) -> float | None:
+        idles = map(self.gpu_idle_fraction, self.ranks)
+        return max((idle for idle in idles if idle is not None), default=None)
+
+    @property
     def overall_samples_per_s(self) -> float | None:
         rates = [rank.training.samples_per_s if rank.training else None for rank in self.ranks]
         return sum(filter(None, rates)) if rates and all(rates) else None
@@ -235,7 +273,4 @@ class JobFeed(FeedVerdict, frozen=True, kw_only=True, tag="job"):
     @property
     def worst_rank(self) -> Rank:
         """Ranks wait for each other, so this one sets the pace."""
-        return max(
-            self.ranks,
-            key=lambda rank: (rank.starved_fraction or 0, -rank.workers.asleep_s),
-        )
+        return max(self.ranks, key=lambda one: (one.starved_fraction or 0, -one.workers.asleep_s))

@@ -1,161 +1,152 @@
-"""The view of a `saturate` run."""
+"""The view of a `saturate` or `watch` run: the answer first, and then what it rests on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from iopath_bench.core import units
+from iopath_bench.core.findings import Finding
 from iopath_bench.core.record import Record
 from iopath_bench.pcie.report.links import link_summary
-from iopath_bench.pipeline.record.feed import Feed, FeedVerdict, StageName
-from iopath_bench.pipeline.report.feed_chart import time_chart
+from iopath_bench.pipeline.record.feed import Feed
+from iopath_bench.pipeline.record.job import JobFeed, JobLoader
+from iopath_bench.pipeline.report.chart import time_chart
 from iopath_bench.pipeline.report.fixes import cause_rows, fixes_view, needs_rows
+from iopath_bench.pipeline.report.node import node_view
+from iopath_bench.pipeline.report.tables import detail_tables, stage_bars
 from iopath_bench.report.findings import find, findings_view, unfinished_headline
-from iopath_bench.report.view import Bar, Bars, Block, Facts, Headline, Table
+from iopath_bench.report.view import Block, Facts, Headline
 from iopath_bench.storage.record import rates_in_words
 from iopath_bench.storage.report.volume import disk_summary
 
-_LIMITING_STAGE: dict[str, StageName] = {
-    "storage": "storage",
-    "cpu": "decode",
-    "workers": "decode",
-    "transfer": "copy",
-}
 _LABELS = {"pass": "FED", "warn": "STARVED", "fail": "STARVED", "unknown": "UNKNOWN"}
-_DEMAND = {"gpu": "GPU demand", "cpu": "CPU demand", "emulated": "demand, emulated"}
-_NOUNS = {"images": "image", "tokens": "token shard", "volumes": "volume"}
-_FULL_SCALE_IN_CEILINGS = 2.5
+_SLOWS_A_FED_JOB = (
+    *("job.checkpoints", "job.evaluation", "job.between-epochs"),
+    *("job.host-syncs", "job.gpu-idle"),
+)
 
 
 def record_view(record: Record) -> Iterator[Block]:
     feed, verdict = record.feed, find(record, "feed.starvation")
-    if record.command == "watch" or not (feed is None or isinstance(feed, Feed)):
-        from iopath_bench.pipeline.report import job, node
-
-        yield from (job if feed else node).record_view(record)
+    if feed is None and record.command == "watch":
+        yield from node_view(record)
         return
-    if feed and verdict:
-        yield Headline(verdict.status, _LABELS[verdict.status], verdict.message)
-        if rows := list(_verdict_rows(record, feed)):
+    if feed and verdict and (feed.starved_is_estimate or feed.starved_fraction is not None):
+        yield _headline(record, feed, verdict)
+        if rows := list(_next_steps(record, feed, verdict)):
             yield Facts(rows)
     else:
         yield unfinished_headline(record)
+    findings = list(findings_view(record, already_shown=("feed.starvation", "feed.cause")))
     if feed:
-        yield from measurements_view(record, feed)
+        yield from measurements_view(record, feed, findings)
         yield Facts(list(_setup_rows(record, feed)))
-    yield from findings_view(record, already_shown=("feed.starvation", "feed.cause"))
+    else:
+        yield from findings
 
 
-def measurements_view(record: Record, feed: Feed) -> Iterator[Block]:
-    if feed.trials:
-        yield _stage_bars(feed)
+def measurements_view(
+    record: Record, feed: Feed | JobFeed, findings: Sequence[Block] = ()
+) -> Iterator[Block]:
+    if feed.trials and not feed.starved_is_estimate:
+        yield stage_bars(feed)
     yield from fixes_view(feed)
-    yield from _rank_bars(feed)
-    if feed.supplies:
-        yield _supply_table(feed)
-    yield from time_chart(feed, record.timeline)
+    yield from findings
+    yield from detail_tables(feed)
+    yield from time_chart(record, feed)
 
 
-def _verdict_rows(record: Record, feed: Feed) -> Iterator[tuple[str, str]]:
+def _headline(record: Record, feed: Feed | JobFeed, verdict: Finding) -> Headline:
+    if not feed.starved_is_estimate:
+        return Headline(verdict.status, _LABELS[verdict.status], verdict.message)
+    text = f"{feed.name}: {verdict.message}"
+    is_slowed = any(one.id in _SLOWS_A_FED_JOB and not one.advisory for one in record.findings)
+    if verdict.status == "pass" and is_slowed:
+        return Headline("warn", "SLOWED", text)
+    return Headline(verdict.status, _LABELS[verdict.status], text)
+
+
+def _next_steps(
+    record: Record, feed: Feed | JobFeed, verdict: Finding
+) -> Iterator[tuple[str, str]]:
     yield from cause_rows(record, feed)
-    if (verdict := find(record, "feed.starvation")) and verdict.fix:
+    if verdict.fix:
         yield "Next", verdict.fix
-    if feed.consumer == "cpu":
+    if isinstance(feed, Feed) and feed.consumer == "cpu":
         yield "No GPU", "the model trained on the CPU. For a GPU's verdict, add --emulate h100."
 
 
-def _stage_bars(feed: Feed) -> Bars:
-    size = units.size(feed.sample_bytes)
-    labels = {
-        "storage": ", ".join(filter(None, ("storage", _cache_state(feed), size))),
-        "decode": f"decode, {units.count(feed.workers * feed.rank_count, 'worker')}",
-        "copy": "copy to GPU",
-    }
-    limit = _LIMITING_STAGE.get(feed.bottleneck.partition("-")[0])
-    bars = [
-        Bar(labels[stage.name], stage.samples_per_s, "← limit", "fail")
-        if stage.name == limit
-        else Bar(labels[stage.name], stage.samples_per_s, _bandwidth(stage.bytes_per_s))
-        for stage in feed.stages
-    ]
-    first = feed.first_epoch_samples_per_s
-    return beside_demand(feed, bars, [Bar("delivered, first epoch", first)] if first else [])
-
-
-def _cache_state(feed: Feed) -> str | None:
-    if feed.storage_is_untested:
-        return None
-    return "maybe cached" if feed.cache == "cold" and feed.cold_reads == "unknown" else feed.cache
-
-
-def beside_demand(feed: FeedVerdict, stages: list[Bar], others: list[Bar]) -> Bars:
-    interval = trial.interval if (trial := feed.trial("delivered")) else None
-    spread = f"{units.number(interval.low)} to {units.number(interval.high)}" if interval else ""
-    bars = [
-        *stages,
-        Bar(_DEMAND[feed.consumer], feed.ceiling_samples_per_s),
-        Bar("delivered", feed.delivered_samples_per_s, spread),
-        *others,
-    ]
-    largest = max(bar.value or 0 for bar in bars)
-    full_scale = min(largest, _FULL_SCALE_IN_CEILINGS * (feed.ceiling_samples_per_s or largest))
-    return Bars("stage", "samples/s", bars, full_scale, feed.ceiling_samples_per_s)
-
-
-def _rank_bars(feed: Feed) -> Iterator[Bars]:
-    delivered = feed.trial("delivered")
-    if rates := delivered.rank_samples_per_s if delivered else ():
-        slowest, each = rates.index(min(rates)), feed.rank_count // feed.node_count
-        bars = [
-            Bar(
-                f"{rank}, node {rank // each}" if feed.node_count > 1 else str(rank),
-                rate,
-                "← slowest" if rank == slowest else "",
-            )
-            for rank, rate in enumerate(rates)
-        ]
-        yield Bars("rank", "samples/s", bars, max(rates))
-
-
-def _bandwidth(bytes_per_s: float | None) -> str:
-    return units.bandwidth(bytes_per_s) if bytes_per_s else ""
-
-
-def _supply_table(feed: Feed) -> Table:
-    rows = [
-        [
-            one.accelerator,
-            units.number(one.demand_samples_per_s),
-            units.percent(one.supplied_fraction),
-        ]
-        for one in feed.supplies
-    ]
-    return Table(["accelerator", "demand", "this node supplies (estimate)"], rows)
-
-
-def _setup_rows(record: Record, feed: Feed) -> Iterator[tuple[str, str]]:
-    yield from needs_rows(feed)
-    yield "Data", _data_summary(record, feed)
-    yield "Disk", disk_summary(record)
-    yield "fio", rates_in_words(record.storage) or "not measured"
-    if feed.consumer == "gpu" and feed.device:
+def _setup_rows(record: Record, feed: Feed | JobFeed) -> Iterator[tuple[str, str]]:
+    own = feed if isinstance(feed, Feed) else None
+    if own:
+        yield from needs_rows(own)
+        yield "Data", _data_summary(record, own)
+    if own or record.volume:
+        yield "Disk", disk_summary(record)
+    if own or record.storage:
+        yield "fio", rates_in_words(record.storage) or "not measured"
+    device = own.device if own else feed.gpu_address
+    if feed.consumer == "gpu" and device:
         link = next((link for link in record.links if link.address == feed.gpu_address), None)
-        yield "GPU", f"{feed.device} ({link_summary(link)})"
+        yield "GPU", f"{device} ({link_summary(link)})"
     if feed.demand_source:
         yield "Demand", f"emulated; {feed.demand_source}"
-    framework = " ".join(filter(None, (feed.framework, feed.framework_version)))
-    parts = (framework, f"{feed.loader} loader", f"batch {feed.batch_size}", feed.precision)
-    yield "Job", ", ".join(filter(None, parts))
+    if isinstance(feed, JobFeed):
+        yield from _job_rows(record, feed)
+    else:
+        framework = " ".join(filter(None, (feed.framework, feed.framework_version)))
+        parts = (framework, f"{feed.loader} loader", f"batch {feed.batch_size}", feed.precision)
+        yield "Job", ", ".join(filter(None, parts))
 
 
 def _data_summary(record: Record, feed: Feed) -> str:
     dataset = feed.dataset
-    noun = _NOUNS[dataset.kind]
-    amount = units.count(dataset.file_count, f"generated {noun}" if dataset.generated else noun)
-    text = f"{'' if dataset.fully_listed else 'over '}{amount} in {dataset.path}"
+    amount = units.count(dataset.file_count, "generated " * dataset.generated + dataset.file_noun)
+    parts = [f"{'' if dataset.fully_listed else 'over '}{amount} in {dataset.path}"]
     if dataset.ignored_count:
-        text += f"; {units.count(dataset.ignored_count, 'other file')} ignored"
+        parts.append(f"{units.count(dataset.ignored_count, 'other file')} ignored")
     if count := dataset.left_out.label_file_count:
-        text += f"; {units.count(count, 'mask or label file')} left out"
+        parts.append(f"{units.count(count, 'mask or label file')} left out")
     cold_reads = find(record, "feed.cold-reads")
     if cold_reads and cold_reads.status == "pass" and feed.cache == "cold":
-        return f"{text}; {cold_reads.message.removesuffix('.')}"
-    return text
+        parts.append(cold_reads.message.removesuffix("."))
+    return "; ".join(parts)
+
+
+def _job_rows(record: Record, job: JobFeed) -> Iterator[tuple[str, str]]:
+    if job.ranks and (training := job.worst_rank.training):
+        yield "Loader", _loader_summary(training.loader)
+    if record.machine and (used := job.evidence.job_cores) is not None:
+        text = (
+            f"the job uses {used:.1f} of {units.count(record.machine.usable_cores, 'usable core')}"
+        )
+        if job.throttled_s:
+            text += f"; its quota throttled it for {units.duration(job.throttled_s)}"
+        yield "CPU", text
+    yield "Method", _method(job)
+
+
+def _loader_summary(loader: JobLoader) -> str:
+    noun = "parallel call" if loader.framework == "tensorflow" else "worker"
+    parts = (
+        loader.name,
+        loader.batch_size and f"batch {loader.batch_size}",
+        None if loader.workers is None else units.count(loader.workers, noun),
+        loader.is_persistent and "persistent",
+        loader.is_pinned and "pinned",
+        loader.is_prefetched and "prefetched",
+    )
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _method(job: JobFeed) -> str:
+    if not job.starved_is_estimate:
+        cache = job.cache or "left as it was"
+        return f"the demand is the step's rate on replayed batches. The page cache was {cache}."
+    if not job.trainings:
+        basis = "from outside only, so no step, wait or phase was seen"
+    elif "shared-gpu" in job.blind_spots:
+        basis = "from the time in next()"
+    elif job.max_gpu_idle_fraction is not None:
+        basis = "from the time in next() and the GPU's idle time"
+    else:
+        basis = "from the time in next(), as no GPU was seen in use"
+    return f"an estimate, {basis}. `iopath saturate --workload` measures it."

@@ -1,6 +1,5 @@
 """The view of a node: its GPUs, their links, its disks and its CPUs, between two times."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 
@@ -12,11 +11,19 @@ from iopath_bench.report.text import or_dash
 from iopath_bench.report.view import Block, Facts, Headline, Table
 from iopath_bench.system.record.machine import Machine
 from iopath_bench.system.record.timeline import DiskSample, GpuSample, NodeSample
+from iopath_bench.system.sampling.totals import totals_by
 
 _MAX_DISKS = 12
+_CPU_MODES = {
+    "user": "user_cpu_s",
+    "system": "system_cpu_s",
+    "I/O wait": "io_wait_s",
+    "stolen": "stolen_cpu_s",
+    "idle": "idle_cpu_s",
+}
 
 
-def record_view(record: Record) -> Iterator[Block]:
+def node_view(record: Record) -> Iterator[Block]:
     timeline, machine = record.timeline, record.machine
     if timeline is None or machine is None or len(timeline.node) < 2:
         yield unfinished_headline(record)
@@ -31,13 +38,7 @@ def record_view(record: Record) -> Iterator[Block]:
 
 
 def _host_rows(first: NodeSample, last: NodeSample, machine: Machine) -> Iterator[tuple[str, str]]:
-    times_s = {
-        "user": last.user_cpu_s - first.user_cpu_s,
-        "system": last.system_cpu_s - first.system_cpu_s,
-        "I/O wait": last.io_wait_s - first.io_wait_s,
-        "stolen": last.stolen_cpu_s - first.stolen_cpu_s,
-        "idle": last.idle_cpu_s - first.idle_cpu_s,
-    }
+    times_s = {mode: last.since(first)[field] for mode, field in _CPU_MODES.items()}
     if (total_s := sum(times_s.values())) > 0:
         shares = (f"{units.percent(max(0, s) / total_s)} {name}" for name, s in times_s.items())
         yield "CPU", f"{units.count(machine.cpu_count or 0, 'CPU')}: {', '.join(shares)}"
@@ -52,37 +53,30 @@ def _host_rows(first: NodeSample, last: NodeSample, machine: Machine) -> Iterato
 
 
 def _gpu_table(samples: Sequence[GpuSample]) -> Table:
-    by_gpu: dict[str | None, list[GpuSample]] = defaultdict(list)
-    for sample in samples:
-        by_gpu[sample.address].append(sample)
-
-    def row(own: list[GpuSample]) -> list[str]:
+    def row(last: GpuSample) -> list[str]:
         def mean(field: str, say: Callable[[float], str]) -> str:
-            values = [value for one in own if (value := getattr(one, field)) is not None]
-            return say(fmean(values)) if values else "-"
+            values = [getattr(one, field) for one in samples if one.address == last.address]
+            known = [value for value in values if value is not None]
+            return say(fmean(known)) if known else "-"
 
         return [
-            (own[-1].address or "unknown").removeprefix("0000:"),
+            (last.address or "unknown").removeprefix("0000:"),
             mean("utilization_fraction", units.percent),
             mean("sm_activity_fraction", units.percent),
-            or_dash(units.size, own[-1].memory_used_bytes),
+            or_dash(units.size, last.memory_used_bytes),
             mean("power_w", lambda watts: f"{watts:.0f} W"),
-            str(own[-1].link or "-"),
+            str(last.link or "-"),
             mean("received_bytes_per_s", units.bandwidth),
             mean("sent_bytes_per_s", units.bandwidth),
         ]
 
     header = ["GPU", "busy", "SMs", "memory", "power", "link", "PCIe in", "PCIe out"]
-    return Table(header, list(map(row, by_gpu.values())))
+    return Table(header, list(map(row, {one.address: one for one in samples}.values())))
 
 
 def _disk_uses(samples: Sequence[DiskSample]) -> list[DiskUse]:
-    firsts = {sample.name: sample for sample in reversed(samples)}
-    uses = [
-        DiskUse.over(last.time_s - firsts[name].time_s, name, last.since(firsts[name]))
-        for name, last in {sample.name: sample for sample in samples}.items()
-        if last.time_s > firsts[name].time_s
-    ]
+    totals = totals_by(samples, "name").items()
+    uses = (DiskUse.over(one.elapsed_s, name, one.amounts) for name, one in totals if one.elapsed_s)
     shown = (use for use in uses if use.busy_fraction or not use.name.startswith("loop"))
     busiest = sorted(shown, key=lambda use: -use.busy_fraction)[:_MAX_DISKS]
     return sorted(busiest, key=lambda use: use.name)  # so that rows keep their places

@@ -8,7 +8,7 @@ from typing import Any
 from iopath_bench.core.record import Record
 from iopath_bench.pipeline.record.feed import Trial
 from iopath_bench.pipeline.record.job import JobFeed
-from iopath_bench.system.record.timeline import Span, Timeline
+from iopath_bench.system.record.timeline import Sample, Span, Timeline
 
 Event = dict[str, Any]
 
@@ -53,18 +53,11 @@ def render_trace(record: Record) -> bytes:
     return json.dumps({"traceEvents": events}, separators=(",", ":")).encode()
 
 
-def _slice(name: str, pid: int, tid: int, start_s: float, end_s: float, **details: object) -> Event:
+def _slice(name: str, pid: int, start_s: float, end_s: float, **details: object) -> Event:
     start, end = round(start_s * 1e6), round(end_s * 1e6)
     known = {key: value for key, value in details.items() if value is not None}
-    return {
-        "ph": "X",
-        "name": name,
-        "pid": pid,
-        "tid": tid,
-        "ts": start,
-        "dur": end - start,
-        "args": known,
-    }
+    place = {"pid": pid, "tid": pid, "ts": start, "dur": end - start}
+    return {"ph": "X", "name": name, **place, "args": known}
 
 
 def _span(span: Span) -> Event:
@@ -72,19 +65,19 @@ def _span(span: Span) -> Event:
         name = "step" if span.kind == "work" else "wait"
     else:
         name = f"wait: {span.phase}" if span.kind == "wait" else span.phase
-    return _slice(name, span.pid, span.pid, span.start_s, span.end_s, samples=span.samples)
+    return _slice(name, span.pid, span.start_s, span.end_s, samples=span.samples)
 
 
 def _trial(trial: Trial) -> Iterator[Event]:
     rate = trial.samples_per_s
     name = trial.fix or trial.name
-    yield _slice(name, _TRIALS, _TRIALS, trial.start_s, trial.end_s, samples_per_s=rate)
+    yield _slice(name, _TRIALS, trial.start_s, trial.end_s, samples_per_s=rate)
     began_s = trial.start_s
     for step in trial.steps:
         if step.wait_s is not None:
             fetched_s = min(began_s + step.wait_s, step.time_s)
-            yield _slice("wait", _TRIALS, _TRIALS, began_s, fetched_s)
-            yield _slice("step", _TRIALS, _TRIALS, fetched_s, step.time_s, samples=step.samples)
+            yield _slice("wait", _TRIALS, began_s, fetched_s)
+            yield _slice("step", _TRIALS, fetched_s, step.time_s, samples=step.samples)
         began_s = step.time_s
 
 
@@ -106,14 +99,13 @@ def _counters(timeline: Timeline) -> Iterator[Event]:
                 yield _counter(f"GPU {gpu.address}: {label}", gpu.time_s, value)
 
 
-def _rates(samples: Iterable[Any], labels: Mapping[str, str], prefix: str) -> Iterator[Event]:
+def _rates(samples: Iterable[Sample], labels: Mapping[str, str], prefix: str) -> Iterator[Event]:
     """A counter holds its value until its next event, so each rate stands at its start."""
     for earlier, later in pairwise(samples):
+        grown, seconds = later.since(earlier), later.time_s - earlier.time_s
         for field, label in labels.items():
-            before, after = getattr(earlier, field), getattr(later, field)
-            if before is not None and after is not None and later.time_s > earlier.time_s:
-                rate = max(0, after - before) / (later.time_s - earlier.time_s)
-                yield _counter(prefix + label, earlier.time_s, rate)
+            if field in grown and seconds > 0:
+                yield _counter(prefix + label, earlier.time_s, grown[field] / seconds)
 
 
 def _counter(name: str, time_s: float, value: float) -> Event:

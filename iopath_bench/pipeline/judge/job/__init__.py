@@ -1,1 +1,0 @@
-"""The verdict on a user's own job."""
