@@ -20,8 +20,7 @@ if TYPE_CHECKING:
     from iopath_bench.core.record import Record
     from iopath_bench.core.record_files import load_record, save_record
     from iopath_bench.pcie.command import check_links
-    from iopath_bench.pipeline.saturate.command import saturate
-    from iopath_bench.pipeline.watch.command import watch
+    from iopath_bench.pipeline.command import saturate, watch
     from iopath_bench.storage.command import storage
     from iopath_bench.system.run import Listener
 
@@ -59,11 +58,11 @@ _HOMES = {
     "compare": "compare.command",
     "fleet": "compare.fleet",
     "load_record": "core.record_files",
-    "saturate": "pipeline.saturate.command",
+    "saturate": "pipeline.command",
     "save_record": "core.record_files",
     "storage": "storage.command",
     "suite": "audit.suite",
-    "watch": "pipeline.watch.command",
+    "watch": "pipeline.command",
 }
 
 

@@ -12,7 +12,7 @@ from iopath_bench.core.profiles import load_profile
 from iopath_bench.core.record import Record
 from iopath_bench.core.record_files import load_record
 from iopath_bench.models.catalog import find_model
-from iopath_bench.pipeline.saturate.plan import find_demand
+from iopath_bench.pipeline.plan import find_demand
 from iopath_bench.system.run import recording
 
 _TABLES = ("audit", "links", "storage", "saturate")

@@ -9,7 +9,7 @@ from iopath_bench.core.profile_schema import Profile
 from iopath_bench.core.profiles import load_profile
 from iopath_bench.core.record import Record
 from iopath_bench.pcie.command import check_links
-from iopath_bench.pipeline.saturate.command import saturate
+from iopath_bench.pipeline.command import saturate
 from iopath_bench.process.channel import Channel
 from iopath_bench.process.scratch import default_scratch
 from iopath_bench.storage.command import storage as measure_storage

@@ -11,7 +11,7 @@ from iopath_bench.core.findings import not_measured
 from iopath_bench.core.profiles import load_profile
 from iopath_bench.core.record import Record
 from iopath_bench.models.catalog import find_model
-from iopath_bench.pipeline.saturate.command import saturate
+from iopath_bench.pipeline.command import saturate
 from iopath_bench.system.run import Listener
 
 # A slow consumer gets smaller batches, or its few steps would take minutes to time.

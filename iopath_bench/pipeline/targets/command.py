@@ -22,8 +22,8 @@ from iopath_bench.pipeline.measure.reports import ProbeServer
 from iopath_bench.pipeline.messages import TimeReads
 from iopath_bench.pipeline.record.feed import MORE_READERS
 from iopath_bench.pipeline.record.job import JobFeed
+from iopath_bench.pipeline.serving import Publish
 from iopath_bench.pipeline.targets import user_job
-from iopath_bench.pipeline.watch.serving import Publish
 from iopath_bench.system.run import Listener, recording
 from iopath_bench.system.sampling.sampler import Sampler
 

@@ -13,11 +13,11 @@ from iopath_bench.pipeline.judge.diagnosis import reads_in_flight
 from iopath_bench.pipeline.measure.observer import Observer
 from iopath_bench.pipeline.measure.reports import ProbeServer
 from iopath_bench.pipeline.messages import FilesSeen, RankJob, TimeFunction, TimeReads
+from iopath_bench.pipeline.plan import find_demand
 from iopath_bench.pipeline.ranks import place_ranks
 from iopath_bench.pipeline.record.feed import Trial
 from iopath_bench.pipeline.record.fixes import Fix
 from iopath_bench.pipeline.record.job import JobFeed
-from iopath_bench.pipeline.saturate.plan import find_demand
 from iopath_bench.pipeline.targets import user_job
 from iopath_bench.process.messages import Message
 from iopath_bench.system.machine import has_gpu

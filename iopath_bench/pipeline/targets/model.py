@@ -11,6 +11,7 @@ from iopath_bench.core import redaction
 from iopath_bench.core.errors import IopathError, MeasurementError
 from iopath_bench.data.catalog import STREAMS, ReadPattern, loaders_reading
 from iopath_bench.data.record import is_local
+from iopath_bench.pipeline.dataset import find_files, require_coverage, scratch_beside
 from iopath_bench.pipeline.experiment import Experiment, Target, more_readers, small_requests
 from iopath_bench.pipeline.messages import (
     Data,
@@ -21,10 +22,9 @@ from iopath_bench.pipeline.messages import (
     TimeModel,
     TimeReads,
 )
+from iopath_bench.pipeline.plan import make_plan
 from iopath_bench.pipeline.record.feed import MORE_READERS, Feed, TrialName
 from iopath_bench.pipeline.record.fixes import Fix
-from iopath_bench.pipeline.saturate.dataset import find_files, require_coverage, scratch_beside
-from iopath_bench.pipeline.saturate.plan import make_plan
 from iopath_bench.process.failures import error_from
 from iopath_bench.process.messages import Message
 

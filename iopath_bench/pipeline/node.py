@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding
 from iopath_bench.core.record import Record
+from iopath_bench.pipeline.serving import Publish
 from iopath_bench.pipeline.settings import WatchSettings
-from iopath_bench.pipeline.watch.serving import Publish
 from iopath_bench.system.record.timeline import Timeline
 from iopath_bench.system.run import Listener, recording
 from iopath_bench.system.sampling.sampler import Reading, Sampler

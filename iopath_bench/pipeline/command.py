@@ -1,11 +1,26 @@
 from iopath_bench.core.errors import InputError
 from iopath_bench.core.options import entry_point
 from iopath_bench.core.record import Record
-from iopath_bench.pipeline.settings import WatchOptions
+from iopath_bench.pipeline.experiment import Experiment
+from iopath_bench.pipeline.node import watch_node
+from iopath_bench.pipeline.serving import serving
+from iopath_bench.pipeline.settings import SaturateOptions, WatchOptions
 from iopath_bench.pipeline.targets.command import watch_command, watch_process
-from iopath_bench.pipeline.watch.node import watch_node
-from iopath_bench.pipeline.watch.serving import serving
-from iopath_bench.system.run import Listener
+from iopath_bench.pipeline.targets.function import FunctionTarget
+from iopath_bench.pipeline.targets.model import ModelTarget
+from iopath_bench.system.run import Listener, recording
+
+
+@entry_point
+def saturate(options: SaturateOptions) -> Record:
+    """Will this node keep the GPU fed? If not, why, and what would help?"""
+    with recording("saturate", options.profile.saturate, options.listener) as run:
+        experiment = Experiment(run, options.profile)
+        if options.profile.saturate.workload is None:
+            experiment.carry_out(ModelTarget(experiment))
+        else:
+            experiment.carry_out(FunctionTarget(experiment, options.given))
+    return run.record
 
 
 @entry_point

@@ -14,7 +14,7 @@ from iopath_bench.data.judge.coverage import gaps
 from iopath_bench.data.messages import FilesListed, GenerateFiles, ListFiles
 from iopath_bench.data.record import Dataset, is_local
 from iopath_bench.pipeline.experiment import Experiment
-from iopath_bench.pipeline.saturate.plan import Plan
+from iopath_bench.pipeline.plan import Plan
 from iopath_bench.process.scratch import scratch_folder
 from iopath_bench.storage.jobs import open_bench, run_jobs
 from iopath_bench.system.volume import share_a_file_system

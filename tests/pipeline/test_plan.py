@@ -4,7 +4,7 @@ import pytest
 
 from iopath_bench import InputError, MeasurementError
 from iopath_bench.core.profiles import load_profile
-from iopath_bench.pipeline.saturate.plan import make_plan
+from iopath_bench.pipeline.plan import make_plan
 from iopath_bench.system.record.machine import Gpu
 from tests.support.feeds import dataset, machine
 

@@ -8,9 +8,9 @@ from PIL import Image
 
 from benchmarks.rigs.running import QUICK, finish, wait_until
 from iopath_bench.core.profiles import load_profile
+from iopath_bench.pipeline.dataset import find_files
 from iopath_bench.pipeline.experiment import Experiment
-from iopath_bench.pipeline.saturate.dataset import find_files
-from iopath_bench.pipeline.saturate.plan import make_plan
+from iopath_bench.pipeline.plan import make_plan
 from iopath_bench.system.run import recording
 from tests.support.images import snapshot
 from tests.support.marks import slow
