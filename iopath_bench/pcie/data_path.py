@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from iopath_bench.pcie.judge.capacity import link_capacity
 from iopath_bench.pcie.judge.findings import link_findings
-from iopath_bench.pcie.judge.stability import stability_findings
 from iopath_bench.pcie.judge.topology import Topology
+from iopath_bench.pcie.judge.traffic import error_counter_findings
 from iopath_bench.pcie.judge.verdicts import judge_links
-from iopath_bench.pcie.measure.observer import LinkObserver
+from iopath_bench.pcie.measure.live import LinkObserver
 from iopath_bench.pcie.settings import LinkSettings
 from iopath_bench.system.run import Run
 
@@ -30,7 +30,7 @@ class PathLinks:
             self._run.record.volume = replace(volume, link_bytes_per_s=capacity)
 
     def local_cpus(self, address: str) -> list[int]:
-        return self._observer.local_cpus(address)
+        return self._observer.sysfs.local_cpus(address)
 
     def add_busy_gpu(self, address: str) -> None:
         """Call it while data moves, before the GPU can go idle and slow its link."""
@@ -50,11 +50,10 @@ class PathLinks:
         """A bad link only informs here: the measured speed shows whether it costs anything."""
         tree, links = self._observer.tree(count_errors=True), self._run.record.links
         topology = Topology(tree.devices, self._settings.wired_lanes)
-        paths = (topology.path(topology.devices[link.address]) for link in links)
-        hops = {hop.device.address: hop for path in paths for hop in path}
+        hops = topology.hops_above(topology.devices[link.address] for link in links)
         findings = [
             *link_findings(topology, links),
-            *stability_findings(hops.values(), tree.watched_s, self._settings),
+            *error_counter_findings(hops, tree.watched_s, self._settings),
         ]
         self._run.add(
             replace(one, advisory=True, status="warn" if one.status == "fail" else one.status)

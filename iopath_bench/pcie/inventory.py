@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from iopath_bench.core.record import Record
-from iopath_bench.pcie.gpus import is_integrated_graphics
+from iopath_bench.pcie.devices import NOUNS, VGA, is_integrated_graphics
 from iopath_bench.pcie.record import DeviceLink, Kind, PciDevice
 from iopath_bench.system.record.pci import NVIDIA
 
-NOUNS: dict[Kind, str] = {"gpu": "GPU", "nvme": "NVMe drive", "nic": "fast NIC"}
-_VGA_CLASS = 0x0300
+__all__ = ["NOUNS", "Part", "parts_of"]
+
 _GONE = ("all-ones", "lost")
 
 
@@ -31,13 +31,8 @@ def parts_of(record: Record, kind: Kind) -> list[Part]:
         device = devices.get((link.host, link.address))
         if device and link.kind == kind and link.essential and device.unreadable not in _GONE:
             is_a_slice = device.virtual_function and kind != "gpu"
-            is_built_in_display = is_integrated_graphics(device) or (
-                _is_display(device) and not link.judged_at
-            )
-            if not (is_a_slice or is_built_in_display):
+            is_display = device.class_code == VGA and device.vendor_id != NVIDIA
+            is_built_in = is_integrated_graphics(device) or (is_display and not link.judged_at)
+            if not (is_a_slice or is_built_in):
                 first.setdefault((link.host, link.judged_at or link.address), Part(device, link))
     return list(first.values())
-
-
-def _is_display(device: PciDevice) -> bool:
-    return device.class_code == _VGA_CLASS and device.vendor_id != NVIDIA

@@ -4,6 +4,7 @@ from typing import Literal
 
 from iopath_bench.core.findings import Status
 from iopath_bench.core.structs import Frozen
+from iopath_bench.system.record.gpu import Xid
 from iopath_bench.system.record.pci import Link
 
 Kind = Literal["gpu", "nvme", "nic", "other"]
@@ -15,13 +16,7 @@ Unreadable = Literal[
     "denied", "all-ones", "lost", "asleep", "no-lanes", "unknown-speed", "not-shown"
 ]
 
-BRIDGE_CLASS = 0x0604
 CAPTURE_COMMAND = "sudo lspci -Dvvnn"
-
-
-def stand_in_address(number: int) -> str:
-    """For a device whose saved text gives none."""
-    return f"#{number}"
 
 
 class Excerpt(Frozen, frozen=True, kw_only=True):
@@ -105,6 +100,18 @@ class PciTree(Frozen, frozen=True, kw_only=True):
     copies: tuple[GpuCopy, ...] = ()
 
 
+class SavedHost(Frozen, frozen=True, kw_only=True):
+    """What a saved text says of one machine."""
+
+    name: str | None
+    tree: PciTree
+    errors: tuple[Xid, ...]
+    earlier_errors: tuple[Xid, ...]
+    """Those that a bug report's log of the current boot lacks."""
+    is_one_machine: bool
+    """For sure, so that a device which is listed twice was read twice."""
+
+
 class DeviceLink(Frozen, frozen=True, kw_only=True):
     address: str
     """`#0`, `#1` and so on, where a saved text gives none."""
@@ -136,3 +143,12 @@ class DeviceLink(Frozen, frozen=True, kw_only=True):
     def carries(self, link: Link) -> bool:
         """Whether its whole path is known to be as fast as that link."""
         return (self.path_bytes_per_s or 0) >= round(link.bytes_per_s)
+
+
+def one_for_each_link(links: list[DeviceLink]) -> list[DeviceLink]:
+    """Of the functions that share a link, the one that matters stands for all."""
+    chosen: dict[tuple[str | None, str], DeviceLink] = {}
+    for link in sorted(links, key=lambda link: not link.essential):
+        if link.judged_at:
+            chosen.setdefault((link.host, link.judged_at), link)
+    return list(chosen.values())

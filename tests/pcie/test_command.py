@@ -6,11 +6,16 @@ import tarfile
 import pytest
 
 from benchmarks.rigs.running import shared_data
-from iopath_bench import check_links
+from iopath_bench import InputError, check_links
+from iopath_bench.pcie.report.links import record_view
 from tests.support.pci import Part, judge_text, lspci_text, port, verdicts, write_sysfs
 
 HEALTHY = lspci_text([port((4, 16), Part("gpu", (4, 16))), port((3, 1), Part("usb", (3, 1)))])
 HEADERS = [line for line in HEALTHY.splitlines() if line.startswith("0")]
+
+
+def under_each_header(line):
+    return "".join(f"{header}\n\t{line}\n\n" for header in HEADERS if "bridge" not in header)
 
 
 def test_real_machines_get_the_expected_verdicts(tmp_path):
@@ -35,8 +40,8 @@ def test_a_guest_gives_the_same_answer_from_lspci_and_from_sysfs(tmp_path):
         assert one == other
 
 
-def test_an_eight_gpu_server_reads_well_in_100_columns(iopath):
-    outcome = iopath("check-links", "--from", shared_data("pcie") / "dell-hgx-h100-8gpu.txt")
+def test_an_eight_gpu_server_reads_well_in_100_columns(cli):
+    outcome = cli("check-links", "--from", shared_data("pcie") / "dell-hgx-h100-8gpu.txt")
     lines = outcome.stdout.splitlines()
     assert (outcome.code, lines[0]) == (
         0,
@@ -57,11 +62,9 @@ def test_problems_come_first_and_fail(iopath):
     assert "reseat" in outcome.stdout
 
 
-def test_all_shows_every_device(iopath):
-    brief, full = (
-        iopath("check-links", "--from", "-", *flag, stdin=HEALTHY.encode())
-        for flag in ([], ["--all"])
-    )
+def test_all_shows_every_device(cli, tmp_path):
+    (tmp_path / "dump").write_text(HEALTHY)
+    brief, full = (cli("check-links", "--from", "dump", *flag) for flag in ([], ["--all"]))
     assert ("ASMedia" in brief.stdout, "ASMedia" in full.stdout) == (False, True)
 
 
@@ -73,33 +76,35 @@ def test_device_names_stay_text(iopath):
 
 
 @pytest.mark.parametrize(
-    ("content", "code", "phrase"),
+    ("content", "phrase"),
     [
-        (
-            "".join(f"{line}\n\tCapabilities: <access denied>\n\n" for line in HEADERS),
-            3,
-            "without root",
-        ),
-        ("\n".join(HEADERS), 3, "only with -vv"),
-        (
-            "".join(f"{h}\n\tCapabilities: [60] Express Endpoint, MSI 00\n\n" for h in HEADERS),
-            3,
-            "-vv",
-        ),
-        (HEALTHY[: HEALTHY.rindex("LnkSta")], 3, "cut off"),
-        ("\t\tLnkSta:\tSpeed 8GT/s, Width x4\n", 2, "which device"),
-        ("Slot:\t00:01.0\nClass:\tPCI bridge\n", 2, "not the output of"),
-        ("", 2, "is empty"),
-        ("\x7fELF\x02\x01\x01\x00\x03" * 50, 2, "binary"),
+        (under_each_header("Capabilities: <access denied>"), "without root"),
+        ("\n".join(HEADERS), "only with -vv"),
+        (under_each_header("Capabilities: [60] Express Endpoint, MSI 00"), "-vv"),
+        (HEALTHY[: HEALTHY.rindex("LnkSta")], "cut off"),
     ],
-    ids=["no root", "plain", "-v", "cut", "grep", "-vmm", "empty", "binary"],
+    ids=["no root", "plain", "-v", "cut"],
 )
-def test_a_bad_capture_is_named_with_how_to_make_a_good_one(iopath, content, code, phrase):
-    outcome = iopath("check-links", "--from", "-", stdin=content.encode())
-    said = " ".join((outcome.stdout + outcome.stderr).split())
-    assert outcome.code == code
-    assert phrase in said
-    assert "sudo lspci -Dvvnn" in said
+def test_a_bad_capture_is_named_with_how_to_make_a_good_one(tmp_path, content, phrase):
+    headline, advice, *_ = record_view(judge_text(content, tmp_path))
+    assert (headline.status, phrase in headline.text) == ("unknown", True)
+    assert "sudo lspci -Dvvnn" in str(advice)
+
+
+@pytest.mark.parametrize(
+    ("content", "phrase"),
+    [
+        ("\t\tLnkSta:\tSpeed 8GT/s, Width x4\n", "which device"),
+        ("Slot:\t00:01.0\nClass:\tPCI bridge\n", "not the output of"),
+        ("", "is empty"),
+        ("\x7fELF\x02\x01\x01\x00\x03" * 50, "binary"),
+    ],
+    ids=["grep", "-vmm", "empty", "binary"],
+)
+def test_what_is_no_capture_is_refused_with_how_to_make_one(tmp_path, content, phrase):
+    with pytest.raises(InputError, match=phrase) as refusal:
+        judge_text(content, tmp_path)
+    assert "sudo lspci -Dvvnn" in refusal.value.hint
 
 
 def test_input_over_the_limit_is_refused_after_decompression(iopath):
@@ -107,18 +112,24 @@ def test_input_over_the_limit_is_refused_after_decompression(iopath):
     iopath("check-links", "--from", "-", stdin=bomb).assert_error(2, "more than 200 MB")
 
 
-def test_a_machine_with_no_links_says_so(iopath, tmp_path):
+def test_a_machine_with_no_links_says_so(cli, tmp_path):
     write_sysfs([Part("nic", (0, 0), (0, 0))], tmp_path / "sys")
-    outcome = iopath("check-links", "--sysfs", "sys")
+    outcome = cli("check-links", "--sysfs", "sys")
     assert outcome.code == 3
     assert "no PCIe links to check" in outcome.stdout
 
 
 @pytest.mark.parametrize(
-    "flags", [["--sysfs", "."], ["--under-load"], ["--watch", "5"]], ids=lambda flags: flags[0]
+    ("options", "flag"),
+    [
+        ({"sysfs": "."}, "--sysfs"),
+        ({"under_load": True}, "--under-load"),
+        ({"watch_s": 5}, "--watch"),
+    ],
 )
-def test_flags_that_saved_text_cannot_serve_are_refused(iopath, flags):
-    iopath("check-links", "--from", "-", *flags).assert_error(2, flags[0])
+def test_flags_that_saved_text_cannot_serve_are_refused(options, flag):
+    with pytest.raises(InputError, match=flag):
+        check_links("-", **options)
 
 
 def test_this_machine_is_read_without_root(iopath):

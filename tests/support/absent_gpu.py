@@ -1,4 +1,4 @@
-"""Stands in for a GPU and libcuda. Copying raises the link in a made-up sysfs, as load does."""
+"""Stands in for a GPU and libcuda. Copying raises the link in a synthetic sysfs, as load does."""
 
 import ctypes
 import os

@@ -14,7 +14,6 @@ from iopath_bench.pcie.judge.coverage import coverage_findings
 from iopath_bench.pcie.judge.findings import link_findings
 from iopath_bench.pcie.judge.topology import Topology
 from iopath_bench.pcie.judge.verdicts import judge_links
-from iopath_bench.pcie.measure.lspci import parse_lspci
 from iopath_bench.pcie.record import GpuCopy
 from iopath_bench.pipeline.judge.diagnosis import diagnose
 from iopath_bench.storage.record import StorageResult
@@ -24,7 +23,7 @@ from iopath_bench.system.record.machine import Gpu
 from iopath_bench.system.record.timeline import GpuSample, Step, Timeline
 from iopath_bench.system.record.volume import HugePages, Layer, Volume
 from tests.support.feeds import judged_feed, machine, trial
-from tests.support.pci import Part, lspci_text, port, switch
+from tests.support.pci import Part, port, switch, tree_of
 from tests.support.records import record
 
 DEFAULT = load_profile()
@@ -39,7 +38,7 @@ def server(gpus=2, drives=2, slow_gpu=None, shares_a_switch=False):
     if shares_a_switch:
         slots[0] = port((4, 16), switch((4, 16), slots[0], disks.pop(0)))
     roots = [*slots, *disks, port((4, 16), Part("nic", (4, 16)))]
-    return parse_lspci(lspci_text(roots), "lspci")
+    return tree_of(roots)
 
 
 def card(address, **changes):

@@ -1,4 +1,4 @@
-"""Made-up GPUs, written out as nvidia-smi would show them."""
+"""Synthetic GPUs, written out as nvidia-smi would show them."""
 
 from dataclasses import dataclass
 

@@ -1,8 +1,9 @@
-"""Made-up PCI trees, written out as lspci and sysfs would show them."""
+"""Synthetic PCI trees, written out as lspci and sysfs would show them."""
 
 from dataclasses import dataclass, field
 
 from iopath_bench import check_links
+from iopath_bench.pcie.measure.lspci import parse_lspci
 from iopath_bench.system.record.pci import SPEEDS_GTS
 from tests.support.trees import link_to, write_tree
 
@@ -149,6 +150,11 @@ def write_sysfs(roots, folder, domain=0):
     for root in roots:
         write(root, f"devices/pci{domain:04x}:00")
     return folder
+
+
+def tree_of(roots):
+    [(_, tree)] = parse_lspci(lspci_text(roots))
+    return tree
 
 
 def judge_text(text, folder, **options):

@@ -6,7 +6,7 @@ from iopath_bench.audit.settings import Expectations
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding
 from iopath_bench.core.record import Record
-from iopath_bench.pcie.gpus import is_nvswitch, is_training_gpu
+from iopath_bench.pcie.devices import is_nvswitch, is_training_gpu
 from iopath_bench.pcie.inventory import parts_of
 from iopath_bench.pcie.record import PciDevice
 from iopath_bench.system.record.pci import NVIDIA

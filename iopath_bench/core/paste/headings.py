@@ -1,8 +1,9 @@
 """The lines that say whose output follows: headings and shell prompts."""
 
 import re
+from typing import NamedTuple
 
-from iopath_bench.core.paste.prefixes import HOST, is_output
+from iopath_bench.core.paste.vocabulary import HOST, TOOL, is_a_node, is_numbered, is_output
 
 _RULE = re.compile(r" *-{8,} *")
 _HOST_LIST = re.compile(rf" *({HOST}(?:[\[\],][\w.,\[\]-]*)?)(?: \(\d+\))? *")
@@ -20,27 +21,16 @@ _BRACKETED = re.compile(rf" *[\[(]({HOST})[\])]:? *")
 _JOB_OPTION = re.compile(r"\s*(?:[;#]|[a-z_]+\s*(?:=|$))")
 _LINES_TO_A_RUN = 200
 _SAYS_HOST = re.compile(r"\W*(?:host|hostname|node): \w", re.IGNORECASE)
-_NUMBERED = re.compile(r"[A-Za-z][\w.-]*\d.*|\d+(?:\.\d+){3}")
-_NOT_A_MACHINE = re.compile(
-    r"(?:gen|nvme|sd|md|eth|mlx|slot|card|test|run|job|step|raid|seq|rand|qd)[\d_nkm]+"
-    r"|gpu_?\d|[ahv]100|[bh]200|l40s?|rtx\d+",  # but `gpu01` is a node
-    re.IGNORECASE,
-)
-_TOOL = r"(?:lspci|nvidia-smi|fio)\b"
 _PROMPT = re.compile(
     rf" *(?:\([\w.-]+\) ?)?(?:\[[\w.-]+@({HOST})[ :][^\]\n]*\] ?"
     rf"|[\w.-]+@({HOST})(?:[: ][^$#%\n]*)?)"
     r"[$#%](?: |$)| *\$ | *\+ (?=ssh )"  # the last, from `set -x`
-    rf"| *({HOST})(?::[~/]\S* ?)?[$#] (?=(?:sudo )?{_TOOL})"
+    rf"| *({HOST})(?::[~/]\S* ?)?[$#] (?=(?:sudo )?{TOOL})"
 )
 _RUNS_ELSEWHERE = re.compile(
     r"(?:ssh(?: -[iloFJp] ?\S+| -\w+)* (?:[\w.-]+@)?"
     r"|srun(?: -\S+)*? (?:-w ?|--nodelist=)"
     rf"|kubectl(?: -n \S+)? exec(?: -[nc] \S+| -\w+)* (?:pod/)?)({HOST}) "
-)
-_RUNS_A_TOOL = re.compile(rf"\$ (?:(?:ssh|srun|kubectl) .*|sudo )?\b{_TOOL}")
-_REFUSAL = re.compile(
-    r"not found|Permission denied|password is required|^ssh: |NVIDIA-SMI has failed"
 )
 _UNREACHED = re.compile(
     rf"(?:pdsh@{HOST}:|clush:|srun: error:|ssh: (?:connect to host|Could not resolve hostname))"
@@ -48,18 +38,11 @@ _UNREACHED = re.compile(
 )
 
 
-def is_numbered(name: str) -> bool:
-    """As the nodes of a cluster are, and the titles in a report seldom."""
-    return _NUMBERED.fullmatch(name) is not None
-
-
-def is_a_node(name: str) -> bool:
-    return is_numbered(name) and not _NOT_A_MACHINE.fullmatch(name)
-
-
-def family_of(name: str) -> str:
-    """The same for `trn1` and `trn02`."""
-    return re.sub(r"\d+", "0", name)
+class Heading(NamedTuple):
+    host: str
+    line_count: int = 1
+    is_sure: bool = False
+    """It could be no other kind of title."""
 
 
 def prompt_in(line: str) -> tuple[str | None, str] | None:
@@ -72,32 +55,20 @@ def prompt_in(line: str) -> tuple[str | None, str] | None:
     return remote[1] if remote else prompt[1] or prompt[2] or prompt[3], command
 
 
-def runs_a_tool(command: str) -> bool:
-    """On one machine, unlike a script, a loop or `cat`."""
-    return _RUNS_A_TOOL.match(command) is not None
-
-
-def is_refusal(line: str) -> bool:
-    """Whether the line says that a command never started."""
-    return _REFUSAL.search(line) is not None
-
-
 def unreached_host(line: str) -> str | None:
     complaint = _UNREACHED.match(line)
     return complaint[1] if complaint else None
 
 
-def heading_at(lines: list[str], at: int) -> tuple[str, int, bool] | None:
-    """The host, the heading's length in lines, and whether it could be no other kind of title."""
+def heading_at(lines: list[str], at: int) -> Heading | None:
     line = lines[at]
     if tool := _FROM_A_TOOL.match(line):
-        return tool[1] or tool[2] or tool[3], 1, True
+        return Heading(tool[1] or tool[2] or tool[3], is_sure=True)
     if _RULE.fullmatch(line):  # dshbak and clush -b
-        name, rule = [*lines[at + 1 : at + 3], "", ""][:2]
-        hosts = _HOST_LIST.fullmatch(name)
-        if hosts and rule == line:
-            return hosts[1], 3, is_numbered(hosts[1]) or "[" in name
-        return None
+        step = 1 if "".join(lines[at + 1 : at + 2]) else 2  # a paste may be double-spaced
+        name, rule = [*lines[at + step : at + 3 * step : step], "", ""][:2]
+        hosts = _HOST_LIST.fullmatch(name) if rule == line else None
+        return hosts and Heading(hosts[1], 2 * step + 1, is_numbered(hosts[1]) or "[" in name)
     title = _FROM_A_LOOP.fullmatch(line) or _BARE.fullmatch(line) or _BRACKETED.fullmatch(line)
     if not title or not (is_a_node(title[1]) or _SAYS_HOST.match(line)):
         return None
@@ -106,7 +77,7 @@ def heading_at(lines: list[str], at: int) -> tuple[str, int, bool] | None:
         return None
     if title.re is _BRACKETED and _is_a_job(title[1], lines[at + 1 : at + _LINES_TO_A_RUN]):
         return None
-    return title[1], 1, False
+    return Heading(title[1])
 
 
 def _is_a_job(name: str, below: list[str]) -> bool:

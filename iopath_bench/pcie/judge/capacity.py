@@ -23,12 +23,9 @@ def link_capacity(volume: Volume, topology: Topology) -> float | None:
 
 
 def _flow(routes: list[Route]) -> float:
-    total = sum(own for own, path in routes if not path)
     by_top_hop: dict[Hop, list[Route]] = defaultdict(list)
     for own, path in routes:
         if path:
             by_top_hop[path[-1]].append((own, path[:-1]))
-    for hop, below in by_top_hop.items():
-        assert hop.carries is not None
-        total += min(hop.carries.bytes_per_s, _flow(below))
-    return total
+    shared = (min(hop.bytes_per_s, _flow(below)) for hop, below in by_top_hop.items())
+    return sum(own for own, path in routes if not path) + sum(shared)

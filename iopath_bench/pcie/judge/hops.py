@@ -1,9 +1,11 @@
 """A hop: one physical link, between a port and the device or switch below it."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from iopath_bench.pcie.judge import devices
+from iopath_bench.pcie.devices import AMD_GRAPHICS
+from iopath_bench.pcie.judge import quirks
 from iopath_bench.pcie.record import PciDevice, Verdict
 from iopath_bench.system.record.pci import Link
 
@@ -22,11 +24,13 @@ class Hop:
 
     @cached_property
     def capable(self) -> Link | None:
-        return devices.capability(self.device)
+        """The device's own maximum, even where it has lowered LnkCap to match its slot."""
+        own = self.device.advertised
+        return own and Link(max(own.gts, self.device.supported_gts or 0), own.width)
 
     @cached_property
     def offered(self) -> Link | None:
-        is_real = self.port and devices.port_is_real(self.port, self.device.current)
+        is_real = self.port and quirks.port_is_real(self.port, self.device.current)
         offered = self.port.advertised if self.port and is_real else None
         if self.wired_lanes and (end := offered or self.device.advertised):
             return Link(end.gts, min(end.width, self.wired_lanes))
@@ -34,11 +38,16 @@ class Hop:
 
     @cached_property
     def expected(self) -> Link | None:
-        """A card in a smaller slot is placed badly, not broken: the lesser end sets the mark."""
+        """What the lesser end can do: a card in a smaller slot is placed badly, not broken."""
         # A GPU's LnkCap follows its slot and its power state. Anything else means what it says.
         is_free = self.gpu and not self.device.port_gts
         own = self.capable if is_free else self.device.advertised
         return own.limited_to(self.offered) if own and self.offered else own
+
+    @property
+    def is_narrow(self) -> bool:
+        current, expected = self.device.current, self.expected
+        return bool(current and expected and current.width < expected.width)
 
     @property
     def is_in_a_slower_slot(self) -> bool:
@@ -48,12 +57,12 @@ class Hop:
 
     @cached_property
     def is_nominal(self) -> bool:
-        return devices.link_is_nominal(self.device, self.port)
+        return quirks.link_is_nominal(self.device, self.port)
 
     @cached_property
     def is_inside_the_card(self) -> bool:
-        """The card's own switch is out of sight, and with it the link to the slot."""
-        return self.offered is None and devices.reports_an_inner_link(self.device)
+        """The card's own switch is not visible, and with it the link to the slot."""
+        return self.offered is None and quirks.reports_an_inner_link(self.device)
 
     @cached_property
     def pinned_gts(self) -> float | None:
@@ -85,8 +94,7 @@ class Hop:
             return "unknown"
         if self.is_nominal:
             return "ok"
-        is_narrow = current.width < expected.width
-        if is_narrow or (current.gts < expected.gts and not self.may_be_idling):
+        if self.is_narrow or (current.gts < expected.gts and not self.may_be_idling):
             return "degraded" if self.offered and not self.may_have_shed_lanes else "unknown"
         if self.is_in_a_slower_slot or (self.offered and self.offered.falls_short_of(self.capable)):
             return "slot-limited"
@@ -95,11 +103,7 @@ class Hop:
     @property
     def may_have_shed_lanes(self) -> bool:
         """AMD's power states lower the width along with the speed; NVIDIA's keep the width."""
-        return (
-            self.may_be_idling
-            and self.gpu is not None
-            and self.gpu.vendor_id == devices.AMD_GRAPHICS
-        )
+        return self.gpu is not None and self.gpu.vendor_id == AMD_GRAPHICS and self.may_be_idling
 
     @cached_property
     def carries(self) -> Link | None:
@@ -116,3 +120,21 @@ class Hop:
         if self.may_be_idling and self.expected:
             return Link(self.expected.gts, current.width)
         return current
+
+    @property
+    def bytes_per_s(self) -> float:
+        """Under load. One that is not known limits nothing."""
+        return self.carries.bytes_per_s if self.carries else math.inf
+
+
+def narrowest(path: list[Hop]) -> Hop:
+    """Of equals, the one nearest the device."""
+    return min(path, key=lambda hop: hop.bytes_per_s)
+
+
+def faulty_hop_above(path: list[Hop]) -> Hop | None:
+    """The worst degraded uplink that carries less than the device's own link."""
+    if not (path and path[0].carries):
+        return None
+    limit = narrowest([path[0], *(hop for hop in path[1:] if hop.verdict == "degraded")])
+    return None if limit is path[0] else limit

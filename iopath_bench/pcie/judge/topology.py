@@ -1,10 +1,11 @@
 """The tree of devices, as the hops that join each one to the CPU."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
-from iopath_bench.pcie.judge import devices
+from iopath_bench.pcie import devices
+from iopath_bench.pcie.judge import quirks
 from iopath_bench.pcie.judge.hops import Hop
 from iopath_bench.pcie.record import PciDevice
 from iopath_bench.system.record.pci import bus_order, normal_address
@@ -17,12 +18,12 @@ class Topology:
         in_order = sorted(found, key=lambda device: bus_order(device.address))
         self.devices = {device.address: device for device in in_order}
         self._wired_lanes = {normal_address(at): n for at, n in (wired_lanes or {}).items()}
-        self._sharing: dict[str, list[PciDevice]] = defaultdict(list)
+        self._first_function: dict[str, PciDevice] = {}
         self._gpu_behind: dict[str, PciDevice] = {}
         self._hops: dict[str, Hop] = {}
         for device in self.devices.values():
-            if not device.is_port and not devices.has_no_link(device):
-                self._sharing[self._link_key(device)].append(device)
+            if not device.is_port and not quirks.has_no_link(device):
+                self._first_function.setdefault(self._link_key(device), device)
                 if switch := self._own_switch(device):
                     self._gpu_behind[switch.address] = device
 
@@ -37,15 +38,15 @@ class Topology:
 
     def hop(self, device: PciDevice) -> Hop | None:
         """The link that joins the device to the rest: function 0's, or its card's switch's."""
-        if device.is_port or devices.has_no_link(device):
+        if device.is_port or quirks.has_no_link(device):
             return None
-        first = self._sharing[self._link_key(device)][0]
+        first = self._first_function[self._link_key(device)]
         lower_end = self._own_switch(first) or first
         if lower_end.address not in self._hops:
             is_gpu = devices.kind_of(lower_end) == "gpu"
             gpu = lower_end if is_gpu else self._gpu_behind.get(lower_end.address)
             lanes = self._wired_lanes.get(first.address) or self._wired_lanes.get(lower_end.address)
-            lanes = lanes or devices.lanes_by_design(lower_end)
+            lanes = lanes or quirks.lanes_by_design(lower_end)
             self._hops[lower_end.address] = Hop(lower_end, self._port_above(lower_end), gpu, lanes)
         return self._hops[lower_end.address]
 
@@ -56,6 +57,9 @@ class Topology:
             return []
         switches = (above for above in self.ancestors(own.device) if above.role == "upstream-port")
         return [own, *filter(None, map(self.hop, switches))]
+
+    def hops_above(self, below: Iterable[PciDevice]) -> list[Hop]:
+        return list(dict.fromkeys(hop for device in below for hop in self.path(device)))
 
     @cached_property
     def essentials(self) -> list[PciDevice]:
@@ -68,22 +72,21 @@ class Topology:
 
     @cached_property
     def essential_hops(self) -> list[Hop]:
-        hops = (hop for device in self.essentials for hop in self.path(device))
-        return list({hop.device.address: hop for hop in hops}.values())
+        return self.hops_above(self.essentials)
 
     @cached_property
-    def essentials_by_switch(self) -> dict[str, list[PciDevice]]:
-        below: dict[str, list[PciDevice]] = defaultdict(list)
+    def essentials_by_uplink(self) -> dict[Hop, list[PciDevice]]:
+        below: dict[Hop, list[PciDevice]] = defaultdict(list)
         for device in self.essentials:
             for uplink in self.path(device)[1:]:
-                below[uplink.device.address].append(device)
+                below[uplink].append(device)
         return dict(below)
 
     def oversubscription(self, uplink: Hop) -> float | None:
         """What two or more devices could ask of their switch's uplink, as a multiple of it."""
-        below = map(self.hop, self.essentials_by_switch.get(uplink.device.address, []))
-        asks = [hop.carries.bytes_per_s for hop in below if hop and hop.carries]
-        return sum(asks) / uplink.carries.bytes_per_s if len(asks) > 1 and uplink.carries else None
+        below = map(self.hop, self.essentials_by_uplink.get(uplink, []))
+        asks = [hop.bytes_per_s for hop in below if hop and hop.carries]
+        return sum(asks) / uplink.bytes_per_s if len(asks) > 1 and uplink.carries else None
 
     def _port_above(self, device: PciDevice) -> PciDevice | None:
         parent = self.parent(device)
@@ -104,6 +107,6 @@ class Topology:
             return None
         inner = self.parent(device)
         outer = self.parent(inner) if inner and inner.role == "downstream-port" else None
-        if inner is None or outer is None or devices.has_no_link(outer):
+        if inner is None or outer is None or quirks.has_no_link(outer):
             return None
-        return outer if devices.is_own_switch(device, inner, outer) else None
+        return outer if quirks.is_own_switch(device, inner, outer) else None

@@ -1,21 +1,28 @@
-"""Makes sense of link registers, in the same way for every source."""
+"""Makes sense of link registers, and of which way a bridge's link leads, for every source."""
 
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from typing import NamedTuple
 
-from iopath_bench.pcie.record import Unreadable
-from iopath_bench.system.record.pci import SPEEDS_GTS, Link
+from msgspec.structs import replace
 
-_WIDTHS = (1, 2, 4, 8, 12, 16, 32)
+from iopath_bench.pcie.devices import BRIDGE
+from iopath_bench.pcie.record import PciDevice, Role, Unreadable
+from iopath_bench.system.record.pci import SPEEDS_GTS, WIDTHS, Link
+
+_WIDTHS = (*WIDTHS, 32)  # hypervisors claim the last
 _ALL_ONES_WIDTH = 63
 
 
-@dataclass(frozen=True)
-class Register:
+class Register(NamedTuple):
     """A speed and a width as reported, either of which may be nonsense."""
 
-    gts: float | None
-    width: int | None
+    gts: float | None = None
+    width: int | None = None
+
+    @classmethod
+    def parse(cls, speed: str | None, width: str | int | None) -> "Register":
+        return cls(parse_speed(speed), None if width is None else int(width))
 
     @property
     def link(self) -> Link | None:
@@ -37,3 +44,28 @@ def why_unreadable(status: Register, capability: Register) -> Unreadable | None:
     if status.width not in _WIDTHS or capability.width not in _WIDTHS:
         return "not-shown"
     return None if status.link and capability.link else "unknown-speed"
+
+
+def with_roles(devices: dict[str, PciDevice]) -> list[PciDevice]:
+    """From the top down, ports that lead down alternate with switches' uplinks."""
+    known, children = dict(devices), defaultdict[str | None, list[PciDevice]](list)
+    for device in devices.values():
+        children[device.parent if device.parent in known else None].append(device)
+
+    def role_of(bridge: PciDevice) -> Role:
+        if parent := known.get(bridge.parent or ""):
+            return "upstream-port" if parent.is_port else "downstream-port"
+        # A guest can be given a switch with no root port above it. Its devices are then an even
+        # number of levels down.
+        level, depth = children[bridge.address], 1
+        while level and not any(one.current and one.class_code != BRIDGE for one in level):
+            level, depth = [child for one in level for child in children[one.address]], depth + 1
+        return "upstream-port" if level and depth % 2 == 0 else "root-port"
+
+    pending = list(children[None])
+    while pending:
+        device = pending.pop()
+        if device.class_code == BRIDGE and device.role == "endpoint":
+            known[device.address] = replace(device, role=role_of(device))
+        pending += children[device.address]
+    return list(known.values())

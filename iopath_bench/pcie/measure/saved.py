@@ -1,27 +1,26 @@
 """What a saved text says of each host's links, from every tool whose output it holds."""
 
 import re
-from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from iopath_bench.core import units
 from iopath_bench.core.errors import InputError
 from iopath_bench.core.paste import split_by_host
-from iopath_bench.pcie.measure.appearances import fullest, how_much_it_tells
-from iopath_bench.pcie.measure.kernel_log import devices_in_kernel_log, fallen_gpus
-from iopath_bench.pcie.measure.lspci import one_for_each_machine, tree_of
-from iopath_bench.pcie.measure.lspci.blocks import Document
-from iopath_bench.pcie.measure.nvidia_smi import lost_gpu, parse_nvidia_smi
-from iopath_bench.pcie.record import CAPTURE_COMMAND, PciDevice, PciTree, stand_in_address
+from iopath_bench.core.textfile import display_name, read_text
+from iopath_bench.pcie.devices import BRIDGE, DISPLAYS
+from iopath_bench.pcie.measure.kernel_log import fallen_gpus, parse_kernel_log
+from iopath_bench.pcie.measure.lspci import parse_lspci
+from iopath_bench.pcie.measure.nvidia_smi import parse_nvidia_smi
+from iopath_bench.pcie.measure.sightings import fullest, how_much_it_tells, lost_gpu
+from iopath_bench.pcie.record import CAPTURE_COMMAND, PciDevice, PciTree, SavedHost
 from iopath_bench.system.gpu.error_log import parse_errors
-from iopath_bench.system.record.gpu import Xid
 from iopath_bench.system.record.pci import NVIDIA, bus_order, normal_address
 
-LIMIT_BYTES = 200_000_000
-CAPTURE_HINT = f"save it with `{CAPTURE_COMMAND} > lspci.txt`, unfiltered."
-_DISPLAY = 0x03
+_LIMIT_BYTES = 200_000_000
+_HINT = f"save it with `{CAPTURE_COMMAND} > lspci.txt`, unfiltered."
 # nvidia-bug-report.sh copies the logs of earlier boots as well.
 _THIS_BOOT = re.compile(
     r"\n[ \t]*(?:(?:/usr)?/bin/)?(?:dmesg|journalctl -b -0):[ \t]*\n"
@@ -30,135 +29,103 @@ _THIS_BOOT = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class SavedHost:
-    name: str | None
-    tree: PciTree
-    xids: tuple[Xid, ...]
-    earlier_xids: tuple[Xid, ...]
-    """Those that a bug report's log of the current boot lacks."""
-    is_one_machine: bool
-    """For sure, so that a device which is listed twice was read twice."""
-
-
-def read_saved(text: str, name: str) -> list[SavedHost]:
+def read_saved(source: str | Path) -> list[SavedHost]:
+    text = read_text(source, limit_bytes=_LIMIT_BYTES, hint=_HINT)
     parts, hosts = split_by_host(text), []
     for part in parts:
-        machines = one_for_each_machine(part.text)
-        for number, document in enumerate(machines, 1):
-            host = part.host or ("unnamed host" if len(parts) > 1 else None)
-            if len(machines) > 1:
-                host = f"{host} (listing {number})" if host else f"listing {number}"
-            xids, earlier_xids = _xids(document.text)
-            hosts.append(
-                SavedHost(host, _tree(document), xids, earlier_xids, part.is_of_one_machine)
-            )
+        name = part.host or ("unnamed host" if len(parts) > 1 else None)
+        machines = parse_lspci(part.text)
+        for number, (own, tree) in enumerate(machines, 1):
+            listing = f"{name} (listing {number})" if name else f"listing {number}"
+            own_name = listing if len(machines) > 1 else name
+            hosts.append(_host(own_name, own, tree, part.is_of_one_machine))
     devices = [device for host in hosts for device in host.tree.devices]
-    if not any(map(_can_be_reported, devices)) and not any(host.xids for host in hosts):
-        raise _refusal(name, text, hosts, devices)
+    # A lone register of nobody knows what is not enough.
+    is_enough = any(normal_address(d.address) or d.class_code or not d.excerpt for d in devices)
+    if not (is_enough or any(host.errors for host in hosts)):
+        where = f" (from {hosts[0].name})" if len(hosts) == 1 and hosts[0].name else ""
+        raise InputError(f"{display_name(source)}{where} {_what_it_lacks(text, devices)}.", _HINT)
     return hosts
 
 
-def _tree(document: Document) -> PciTree:
-    tree = tree_of(document) or PciTree(devices=[])
-    if gpus := parse_nvidia_smi(document.text):
-        tree = _with_gpus(tree, gpus)
-    devices = {device.address: device for device in tree.devices}
-    for logged in devices_in_kernel_log(document.text):
-        listed = devices.get(logged.address)
-        # The log tells of boot time alone, so any later reading outranks it.
-        if listed is None or (not listed.current and listed.unreadable in ("not-shown", "denied")):
-            devices[logged.address] = _in_place_of(listed, logged)
-            tree = replace(tree, sources=tuple(dict.fromkeys([*tree.sources, "kernel-log"])))
-    # A GPU that fell off the bus can go on showing a sound link.
-    for address in fallen_gpus(_log_of_this_boot(document.text)):
-        if address in devices and devices[address].current:
-            lost = fullest([devices[address], lost_gpu(address)])
-            devices[address] = replace(lost, parent=devices[address].parent)
-    return replace(tree, devices=list(devices.values()))
+def _host(name: str | None, text: str, tree: PciTree, is_one_machine: bool) -> SavedHost:
+    this_boot = "\n".join(_THIS_BOOT.findall(text)) or text
+    tree, errors = _with_nvidia_smi(tree, parse_nvidia_smi(text)), parse_errors(this_boot)
+    seen = {(one.address, one.code) for one in errors}
+    return SavedHost(
+        name=name,
+        tree=_with_kernel_log(tree, text, fallen_gpus(this_boot)),
+        errors=errors,
+        earlier_errors=tuple(e for e in parse_errors(text) if (e.address, e.code) not in seen),
+        is_one_machine=is_one_machine,
+    )
 
 
-def _with_gpus(tree: PciTree, gpus: PciTree) -> PciTree:
-    devices = {one.address: one for one in tree.devices if normal_address(one.address)}
-    cards = [card for card in gpus.devices if not normal_address(card.address)]
-    for card in (card for card in gpus.devices if card not in cards):
-        devices[card.address] = _with_card(devices.get(card.address), card)
-    listed = sorted((at for at, one in devices.items() if _is_nvidia_gpu(one)), key=bus_order)
-    cards.sort(key=lambda card: bus_order(card.address))
-    was_cut = any(card.excerpt for card in gpus.devices if card not in cards)
-    if len(cards) == len(listed) and not was_cut:
+def _with_nvidia_smi(tree: PciTree, smi: PciTree) -> PciTree:
+    devices = {one.address: one for one in tree.devices if one.address}
+    placed = [card for card in smi.devices if normal_address(card.address)]
+    numbered = [card for card in smi.devices if card not in placed]
+    numbered.sort(key=lambda card: bus_order(card.address))
+    devices |= {card.address: _with_card(devices.get(card.address), card) for card in placed}
+    gpus = [at for at, d in devices.items() if d.vendor_id == NVIDIA and d.class_code in DISPLAYS]
+    # In a listing with addresses, a GPU with none is what a cut has left of another.
+    is_blank = any(card.excerpt and not card.excerpt.shows for card in numbered)
+    if len(numbered) == len(gpus) and not any(is_blank or card.excerpt for card in placed):
         # nvidia-smi numbers GPUs in the order of their addresses.
-        cards = [replace(card, address=at) for card, at in zip(cards, listed, strict=True)]
-    for card in cards:
-        devices[card.address] = _with_card(devices.get(card.address), card)
-    known = {(one.current, one.advertised) for one in gpus.devices}
-    free = (address for address in map(stand_in_address, count()) if address not in devices)
-    unnamed = [
-        replace(one, address=next(free))
-        for one in tree.devices
-        if not normal_address(one.address) and (one.current, one.advertised) not in known
-    ]
-    is_complete = len(listed) >= len(gpus.devices) + gpus.missing_gpus
+        in_order = zip(numbered, sorted(gpus, key=bus_order), strict=True)
+        numbered = [replace(card, address=address) for card, address in in_order]
+    devices |= {card.address: _with_card(devices.get(card.address), card) for card in numbered}
+    # A link with no address may repeat a device's. A port is never judged, so it stands for none.
+    judged = [one for one in (*devices.values(), *smi.devices) if one.class_code != BRIDGE]
+    known = {(one.current, end) for one in judged for end in (one.advertised, None)}
+    known |= {(None, one.advertised) for one in judged}
+    nameless = [d for d in tree.devices if not d.address and (d.current, d.advertised) not in known]
+    free = (f"#{number}" for number in count() if f"#{number}" not in devices)
     return replace(
         tree,
-        devices=[*devices.values(), *unnamed],
-        sources=(*tree.sources, *gpus.sources),
-        missing_gpus=0 if is_complete else gpus.missing_gpus,
+        devices=[*devices.values(), *(replace(one, address=next(free)) for one in nameless)],
+        sources=tree.sources + smi.sources,
+        missing_gpus=smi.missing_gpus * (len(gpus) < len(smi.devices) + smi.missing_gpus),
     )
 
 
 def _with_card(listed: PciDevice | None, card: PciDevice) -> PciDevice:
-    if listed is None or how_much_it_tells(listed) < how_much_it_tells(card):
-        return _in_place_of(listed, card)
-    merged = fullest([card, listed])
-    if card.under_load and card.current and listed.current:
-        under_load = card.current.width == listed.current.width
-        return replace(merged, current=card.current, under_load=True) if under_load else merged
-    return merged
+    """Where the card wins it has no parent, so no port is compared with another tool's figures."""
+    if listed is None:
+        return card
+    both = fullest(card, listed)
+    is_as_wide = card.current and listed.current and card.current.width == listed.current.width
+    if card.under_load and is_as_wide and how_much_it_tells(listed) >= how_much_it_tells(card):
+        return replace(both, current=card.current, under_load=True)
+    return both
 
 
-def _in_place_of(listed: PciDevice | None, reading: PciDevice) -> PciDevice:
-    """It has no parent, so lspci's ports are not compared with another tool's figures."""
-    return reading if listed is None else fullest([listed, reading])
+def _with_kernel_log(tree: PciTree, text: str, fallen: list[str]) -> PciTree:
+    devices = {device.address: device for device in tree.devices}
+    for logged in parse_kernel_log(text):
+        listed = devices.get(logged.address)
+        # The log tells of boot time alone, so any later reading outranks it.
+        if listed is None or (not listed.current and listed.unreadable in ("not-shown", "denied")):
+            devices[logged.address] = fullest(listed, logged) if listed else logged
+            tree = replace(tree, sources=tuple(dict.fromkeys([*tree.sources, "kernel-log"])))
+        elif listed.current and listed.address in fallen:  # it can go on showing a sound link
+            lost = fullest(listed, lost_gpu(listed.address))
+            devices[listed.address] = replace(lost, parent=listed.parent)
+    return replace(tree, devices=list(devices.values()))
 
 
-def _is_nvidia_gpu(device: PciDevice) -> bool:
-    return device.vendor_id == NVIDIA and (device.class_code or 0) >> 8 == _DISPLAY
-
-
-def _log_of_this_boot(text: str) -> str:
-    logs = _THIS_BOOT.findall(text) if "NVRM" in text else None  # for speed
-    return "\n".join(logs) if logs else text
-
-
-def _xids(text: str) -> tuple[tuple[Xid, ...], tuple[Xid, ...]]:
-    if "Xid" not in text:
-        return (), ()
-    current = parse_errors(_log_of_this_boot(text))
-    seen = {(xid.address, xid.code) for xid in current}
-    return current, tuple(xid for xid in parse_errors(text) if (xid.address, xid.code) not in seen)
-
-
-def _can_be_reported(device: PciDevice) -> bool:
-    """A lone register of nobody knows what is not enough."""
-    return bool(normal_address(device.address) or device.class_code or not device.excerpt)
-
-
-def _refusal(name: str, text: str, hosts: list[SavedHost], devices: list[PciDevice]) -> InputError:
+def _what_it_lacks(text: str, devices: list[PciDevice]) -> str:
     if excerpts := [device.excerpt for device in devices if device.excerpt]:
         shown = [one.shows for one in excerpts if one.shows]
         example = f" ({max(shown, key=lambda words: 'downgraded' in words)})" if shown else ""
         lacks = units.series(sorted({line for one in excerpts for line in one.lacks}))
-        problem = (
+        return (
             f"has link lines{example}, but lacks {lacks} and the lines that say which device "
             "each belongs to"
         )
-    elif re.search(r"NVIDIA-SMI|NVSMI LOG|nvidia-smi|pcie\.link", text):
-        problem = "has none of the link figures that `nvidia-smi -q` prints under GPU Link Info"
-    else:
-        problem = (
-            "is not the output of `lspci -vv` or `nvidia-smi -q`, and has none of the kernel's "
-            '"available PCIe bandwidth" lines'
-        )
-    where = f" (from {hosts[0].name})" if len(hosts) == 1 and hosts[0].name else ""
-    return InputError(f"{name}{where} {problem}.", CAPTURE_HINT)
+    if re.search(r"NVIDIA-SMI|NVSMI LOG|nvidia-smi|pcie\.link", text):
+        return "has none of the link figures that `nvidia-smi -q` prints under GPU Link Info"
+    return (
+        "is not the output of `lspci -vv` or `nvidia-smi -q`, and has none of the kernel's "
+        '"available PCIe bandwidth" lines'
+    )

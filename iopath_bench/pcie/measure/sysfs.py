@@ -5,16 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from iopath_bench.core.errors import InputError
+from iopath_bench.pcie.devices import HOST_BRIDGE
 from iopath_bench.pcie.measure.names import device_name
-from iopath_bench.pcie.measure.registers import Register, parse_speed, why_unreadable
-from iopath_bench.pcie.measure.roles import with_roles
+from iopath_bench.pcie.measure.registers import Register, why_unreadable, with_roles
 from iopath_bench.pcie.record import PciDevice
 from iopath_bench.system import attributes
 from iopath_bench.system.record.pci import normal_address
 
 LIVE = Path("/sys")
 _DEVICES = "bus/pci/devices"
-_HOST_BRIDGE_CLASS = 0x0600
 _KERNEL_NAME_FOLDERS = ("nvme", "net", "infiniband")
 _ERROR_FILES = {
     "correctable": "aer_dev_correctable",
@@ -56,7 +55,7 @@ class Sysfs:
                         pending.append(below)
 
     def devices(self) -> list[PciDevice]:
-        return with_roles([self.device(address) for address in self._folders])
+        return with_roles({address: self.device(address) for address in self._folders})
 
     def __contains__(self, address: str) -> bool:
         return address in self._folders
@@ -88,7 +87,7 @@ class Sysfs:
             vendor_id=vendor_id,
             device_id=device_id,
             driver=driver.readlink().name if os.path.islink(driver) else None,
-            role="root-port" if is_express and class_code == _HOST_BRIDGE_CLASS else "endpoint",
+            role="root-port" if is_express and class_code == HOST_BRIDGE else "endpoint",
             virtual_function=os.path.lexists(folder / "physfn"),
             numa_node=None if numa_node == -1 else numa_node,
             slot=self._slots.get(address.rpartition(".")[0]),
@@ -113,10 +112,8 @@ def _linked_folders(root: Path) -> Iterator[Path]:
 
 
 def _register(folder: Path, which: str) -> Register:
-    return Register(
-        parse_speed(attributes.read(folder / f"{which}_link_speed")),
-        attributes.read_int(folder / f"{which}_link_width"),
-    )
+    speed = attributes.read(folder / f"{which}_link_speed")
+    return Register.parse(speed, attributes.read_int(folder / f"{which}_link_width"))
 
 
 def _error_counts(folder: Path) -> dict[str, int] | None:

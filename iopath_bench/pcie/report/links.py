@@ -9,26 +9,14 @@ from iopath_bench.core.findings import WORST_FIRST
 from iopath_bench.core.record import Record
 from iopath_bench.pcie.record import DeviceLink, PciTree
 from iopath_bench.pcie.report.link_tree import link_tree
-from iopath_bench.report.findings import find, findings_view, unfinished_headline
+from iopath_bench.report.findings import findings_view, unfinished_headline
 from iopath_bench.report.view import Block, Checklist, Facts, Heading, Headline, Item
 
 _NO_LINK_LINES = ("links.denied", "links.not-shown")
-_COVERAGE = (
-    "links.hosts",
-    "links.cut-off",
-    "links.incomplete",
-    "links.gpus-missing",
-    "links.filtered",
-    "links.judged",
-    "links.unreadable",
-    "links.none",
-    *_NO_LINK_LINES,
-)
-_SOURCE_NAMES = {"nvml": "NVML"}
 
 
 def record_view(record: Record) -> Iterator[Block]:
-    coverage = find(record, *_COVERAGE)
+    coverage = next((one for one in record.findings if one.id.startswith("links.")), None)
     if coverage is None or record.pci is None:
         yield unfinished_headline(record)
         return
@@ -46,9 +34,8 @@ def record_view(record: Record) -> Iterator[Block]:
     repeats = ("link.unknown",) if coverage.id in _NO_LINK_LINES else ()
     yield from findings_view(record, already_shown=(coverage.id, "links.judged", *repeats))
     yield from link_tree(record.links, record.pci, show_all=bool(record.settings.get("show_all")))
-    if record.source is None and any(link.current for link in record.links):
-        yield Facts([_sources(record.pci), *_watched(record.pci)])
-    elif rows := list(_watched(record.pci)):
+    is_live = record.source is None and any(link.current for link in record.links)
+    if rows := [*[_sources(record.pci)] * is_live, *_watched(record.pci)]:
         yield Facts(rows)
 
 
@@ -68,7 +55,7 @@ def _hosts_view(record: Record, tree: PciTree) -> Iterator[Block]:
 
 
 def _sources(tree: PciTree) -> tuple[str, str]:
-    read = units.series([_SOURCE_NAMES.get(source, source) for source in tree.sources])
+    read = units.series(source.replace("nvml", "NVML") for source in tree.sources)
     gaps = {
         "lspci": "lspci, as root, would add target speeds, ACS and payload sizes.",
         "udev": "libudev would add its device names.",

@@ -27,6 +27,10 @@ def normal_address(text: str) -> str | None:
     return f"{int(match[1] or '0', 16):04x}:{match[2].lower()}" if match else None
 
 
+def speed_of(generation: int | None) -> float | None:
+    return SPEEDS_GTS[generation - 1] if generation and generation <= len(SPEEDS_GTS) else None
+
+
 def bus_order(address: str) -> tuple[int, str]:
     """A sort key: domains have four digits or more."""
     return len(address), address
@@ -38,7 +42,7 @@ class Link(Frozen, frozen=True):
 
     def __post_init__(self) -> None:
         if self.gts not in SPEEDS_GTS or self.width < 1:
-            raise ValueError(f"{self.gts} GT/s x{self.width} is no PCIe link")
+            raise ValueError(f"{self.gts} GT/s x{self.width} is not a PCIe link")
 
     def __str__(self) -> str:
         return f"Gen{self.generation} x{self.width}"
@@ -48,7 +52,7 @@ class Link(Frozen, frozen=True):
         """From `Gen4 x4`."""
         match = re.fullmatch(r"gen ?([1-7]) ?x(1|2|4|8|12|16)", text.strip().lower())
         if match is None:
-            raise ValueError(f'"{text}" is no link like "Gen4 x4"')
+            raise ValueError(f'"{text}" is not a link such as "Gen4 x4"')
         return cls(SPEEDS_GTS[int(match[1]) - 1], int(match[2]))
 
     @property

@@ -10,11 +10,10 @@ from iopath_bench.audit.judge.outcomes import Stop
 from iopath_bench.core.profiles import load_profile
 from iopath_bench.pcie.judge.topology import Topology
 from iopath_bench.pcie.judge.verdicts import judge_links
-from iopath_bench.pcie.measure.lspci import parse_lspci
 from iopath_bench.pcie.record import PciDevice
 from iopath_bench.system.record.gpu import GpuDriver
 from tests.support.nodes import DEFAULT, judged, measured, server, troubles, verdict
-from tests.support.pci import Part, lspci_text, port
+from tests.support.pci import Part, port, tree_of
 
 QUICK = load_profile("quick")
 GPU_CHECKS_OFF = {
@@ -112,7 +111,7 @@ def test_the_suite_says_so_too():
 def test_gpus_that_only_the_bus_shows_are_never_fit(profile, has_fallen_off):
     roots = [port((4, 16), Part("gpu", (4, 16), dead=has_fallen_off))]
     roots.append(port((4, 4), Part("nvme", (4, 4))))
-    audit = measured(tree=parse_lspci(lspci_text(roots), "lspci"))
+    audit = measured(tree=tree_of(roots))
     audit.gpu_driver = GpuDriver(error="Driver Not Loaded", xids=())
     assert judged(audit, profile).status == "unknown"
     assert "no GPU" not in verdict(audit)
@@ -158,5 +157,5 @@ def test_the_verdict_names_what_it_does_not_cover():
 
 def test_an_idle_gpu_in_a_slower_slot_has_its_speed_unchecked_too():
     roots = [port((3, 16), Part("gpu", (4, 16), (1, 16))), port((4, 4), Part("nvme", (4, 4)))]
-    audit = judged(measured(tree=parse_lspci(lspci_text(roots), "lspci")), QUICK)
+    audit = judged(measured(tree=tree_of(roots)), QUICK)
     assert "link speed unchecked" in verdict(audit)

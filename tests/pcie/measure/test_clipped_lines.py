@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.pcie.measure.test_mangled_pastes import clipped
-from tests.pcie.measure.test_saved import GPU, machine, said
+from tests.pcie.pastes import GPU, clipped, machine, said
 from tests.support.pci import Part, judge_text, lspci_text, port, switch, verdicts
 
 

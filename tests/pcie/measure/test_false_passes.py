@@ -6,8 +6,7 @@ import re
 import pytest
 
 from iopath_bench.core.paste import split_by_host
-from tests.pcie.measure.test_mangled_pastes import prefixed
-from tests.pcie.measure.test_saved import (
+from tests.pcie.pastes import (
     DRIVE,
     FULL,
     GPU,
@@ -17,18 +16,14 @@ from tests.pcie.measure.test_saved import (
     labelled,
     limited,
     machine,
+    prefixed,
     said,
 )
 from tests.support.nvidia_smi import Card, smi_csv, smi_text
-from tests.support.pci import findings, judge_text, verdicts
+from tests.support.pci import findings, verdicts
 
 SOUND, SLOW = machine(), machine(drive=(1, 4))
 FULL_NIC = "ice 0000:05:00.0: 63.008 Gb/s available PCIe bandwidth (8.0 GT/s PCIe x8 link)\n"
-
-
-@pytest.fixture
-def judge(tmp_path):
-    return lambda text: judge_text(text, tmp_path)
 
 
 def hosts(record):
@@ -239,3 +234,13 @@ def test_an_old_drivers_complaint_of_a_slow_link_is_read(judge):
 def test_a_host_that_gave_nothing_for_the_same_command_is_unknown(judge):
     paste = f"me@trn1:~$ ./check\n{SOUND}me@trn2:~$ ./check\nme@trn3:~$ uptime\n"
     assert hosts(judge(paste)) == {"trn1": "pass", "trn2": "unknown"}
+
+
+def test_a_link_with_no_first_line_is_not_taken_for_the_port_that_follows_it(judge):
+    port = "Capabilities: [40] Express (v2) Root Port (Slot+), MSI 00\n"
+    record = judge(f"{NARROW}{port}{FULL}")
+    assert (record.status, "Gen4 x8 of Gen4 x16" in said(record)) == ("unknown", True)
+
+
+def test_a_csv_row_that_is_cut_before_its_figures_is_not_dropped(judge):
+    assert judge(f"{smi_csv([Card(1)])}NVIDIA H100, ").status == "unknown"

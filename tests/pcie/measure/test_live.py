@@ -1,4 +1,4 @@
-"""The live sources, over a made-up sysfs: this machine may have no PCIe links."""
+"""The live sources, over a synthetic sysfs: this machine may have no PCIe links."""
 
 import os
 

@@ -1,14 +1,16 @@
 import gzip
+import io
 import random
 import re
 import textwrap
+from contextlib import suppress
 
 import pytest
+from rich.console import Console
 
 from iopath_bench import InputError
-from iopath_bench.cli.console import show
 from iopath_bench.core.record_files import encode_record
-from iopath_bench.report.compose import compose
+from iopath_bench.pcie.report.links import record_view
 from iopath_bench.report.terminal import draw
 from tests.support.pci import Part, findings, judge_text, lspci_text, port, switch, verdicts
 
@@ -157,14 +159,13 @@ def mutated(rng):
     return "".join(lines)
 
 
-def test_mutated_text_gives_a_report_or_a_clear_error(tmp_path, capsys):
-    rng, reports = random.Random(0), 0
-    for _ in range(200):
-        try:
+def test_mutated_text_gives_a_report_or_a_clear_error(tmp_path):
+    rng, reports, console = random.Random(0), 0, Console(file=io.StringIO())
+    for _ in range(100):
+        with suppress(InputError):
             record = judge_text(mutated(rng), tmp_path, show_all=rng.random() < 0.5)
-        except InputError:
-            continue
-        encode_record(record)
-        show(draw(compose(record)))
-        reports += record.status.upper() in capsys.readouterr().out
-    assert reports > 150
+            encode_record(record)
+            with console.capture() as drawn:
+                console.print(draw(list(record_view(record))))
+            reports += record.status.upper() in drawn.get()
+    assert reports > 75

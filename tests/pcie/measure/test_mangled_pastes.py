@@ -6,6 +6,7 @@ import re
 import pytest
 
 from iopath_bench import InputError
+from tests.pcie.pastes import clipped, prefixed
 from tests.support.nvidia_smi import Card, smi_csv, smi_text, smi_xml
 from tests.support.pci import Part, judge_text, lspci_text, port, switch
 
@@ -76,14 +77,6 @@ def mangled(rng, text):
             ("".join([*lines[:start], rng.choice(["...\n", "[snip]\n"]), *lines[end:]]), True),
         ]
     )
-
-
-def clipped(text, columns):
-    return "".join(f"{line[:columns]}\n" for line in text.splitlines())
-
-
-def prefixed(prefix, text):
-    return "".join(prefix + line for line in text.splitlines(True))
 
 
 def joined(rng, outputs):

@@ -1,59 +1,36 @@
 """Text as people paste it: many hosts, excerpts, nvidia-smi and the kernel's log."""
 
 import json
-import re
 
 import pytest
 
 from benchmarks.rigs.running import shared_data
 from iopath_bench import InputError, check_links
 from iopath_bench.core.record_files import encode_record
-from iopath_bench.report.compose import compose
+from iopath_bench.pcie.report.links import record_view
 from iopath_bench.system.record.pci import Link
-from tests.support.nvidia_smi import Card, smi_csv, smi_text, smi_xml
-from tests.support.pci import Part, findings, judge_text, lspci_text, port, verdicts
+from tests.pcie.pastes import (
+    DRIVE,
+    FULL,
+    GPU,
+    NARROW,
+    each_format,
+    grep,
+    labelled,
+    limited,
+    machine,
+    said,
+)
+from tests.support.nvidia_smi import Card, smi_csv, smi_text
+from tests.support.pci import findings, verdicts
 
-GPU, DRIVE = "0000:01:00.0", "0000:02:00.0"
 EXIT_CODES = {"pass": 0, "warn": 0, "fail": 1, "unknown": 3}
-FULL = "LnkCap: Port #0, Speed 16GT/s, Width x16, ASPM L1\nLnkSta: Speed 16GT/s, Width x16\n"
-NARROW = FULL.removesuffix("16\n") + "8 (downgraded)\n"
 XID = "NVRM: Xid (PCI:0000:17:00): 79, pid=1, GPU has fallen off the bus.\n"
-each_format = pytest.mark.parametrize("write", [smi_text, smi_xml, smi_csv])
-
-
-def machine(gpu=(4, 16), drive=(4, 4)):
-    return lspci_text(
-        [port((4, 16), Part("gpu", (4, 16), gpu)), port((4, 4), Part("nvme", (4, 4), drive))]
-    )
-
-
-def grep(pattern, text):
-    return "".join(line for line in text.splitlines(True) if re.search(pattern, line))
-
-
-def labelled(host, text):
-    return "".join(f"{host}: {line}" for line in text.splitlines(True))
-
-
-def said(record):
-    return " ".join(f"{finding.subject}: {finding.message}" for finding in record.findings)
-
-
-def limited(link, capable="16.0 GT/s PCIe x16", driver="pci"):
-    return (
-        f"[    2.41] {driver} {GPU}: 15.753 Gb/s available PCIe bandwidth, limited by {link} link "
-        f"at 0000:00:01.0 (capable of 252.048 Gb/s with {capable} link)\n"
-    )
 
 
 def bug_report(*sections):
     rule = f"\n{'_' * 44}\n\n"
     return rule.join(["Start of NVIDIA bug report log file.\n", *sections, "End of NVIDIA bug"])
-
-
-@pytest.fixture
-def judge(tmp_path):
-    return lambda text: judge_text(text, tmp_path)
 
 
 def test_the_shared_pastes_get_their_right_results():
@@ -99,6 +76,7 @@ def test_an_earlier_slower_listing_is_not_passed_over(judge, prompt, status):
     "paste",
     [
         f"$ sudo lspci -vvs 1:0 | grep Lnk\n{FULL}$ lspci -s 0000:02:00.0 -vv | grep Lnk\n{NARROW}",
+        f"$ lspci -vvs 1:0\n\nLook:\n{FULL}$ lspci -vvs 2:0\n{NARROW}",
         f"{GPU}\n{FULL}== GPU 1 ({DRIVE}) ==\n{NARROW}",
         f"01:00.0 {' '.join(FULL.splitlines())}\n02:00.0: {' '.join(NARROW.splitlines())}\n",
         "".join(
@@ -107,7 +85,7 @@ def test_an_earlier_slower_listing_is_not_passed_over(judge, prompt, status):
             for line in reversed(lines.splitlines())
         ),
     ],
-    ids=["-s", "captions", "one line each", "one grep for each register"],
+    ids=["-s", "talk", "captions", "one line each", "one grep for each register"],
 )
 def test_link_lines_take_the_address_that_stands_above_them(judge, paste):
     record = judge(paste)
@@ -175,7 +153,7 @@ def test_nvidia_smi_gives_each_gpus_link(judge, write, card, verdict, gigabytes_
     link = record.links[1]
     assert (link.current.generation, link.current.width) == card.current
     assert (link.capable, round(link.path_bytes_per_s / 1e9, 1)) == (Link(16, 16), gigabytes_per_s)
-    is_unchecked = "speed unchecked" in compose(record)[0].text
+    is_unchecked = "speed unchecked" in next(record_view(record)).text
     assert is_unchecked == (verdict in ("idle", "slot-limited"))
     assert b"1320221000" not in encode_record(record)
 
@@ -287,4 +265,4 @@ def test_a_gpu_that_nvidia_smi_shows_busy_is_not_excused_as_idle(judge):
 def test_a_bug_reports_xids_count(judge, logs, status):
     record = judge(bug_report(*logs, smi_text([Card(0x17)])))
     assert (record.status, len(findings(record, "gpu.xid"))) == (status, 1)
-    assert ("Xid" in compose(record)[0].text) == (status == "fail")
+    assert ("Xid" in next(record_view(record)).text) == (status == "fail")

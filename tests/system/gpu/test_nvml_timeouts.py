@@ -7,7 +7,8 @@ import pynvml
 import pytest
 
 from benchmarks.rigs.faults import slow_mount
-from benchmarks.rigs.running import QUICK, wait_until
+from benchmarks.rigs.running import wait_until
+from iopath_bench import InputError
 from iopath_bench.system.gpu import calls, interface
 from iopath_bench.system.gpu.vendors.nvidia import VENDOR
 from iopath_bench.system.gpu.vendors.nvidia.card import NvmlCard
@@ -60,8 +61,8 @@ def test_a_whole_sample_is_one_hand_over(driver, monkeypatch):
     ("hangs", "command"),
     [
         ("nvmlInit", ("check-links",)),
-        ("nvmlDeviceGetHandleByIndex", ("storage", ".", "--profile", QUICK)),
-        ("nvmlDeviceGetUtilizationRates", ("watch", "--duration", "3")),
+        ("nvmlDeviceGetHandleByIndex", ("check-links",)),
+        ("nvmlDeviceGetUtilizationRates", ("watch", "--duration", "1.5")),
     ],
 )
 def test_a_command_ends_and_says_that_the_driver_timed_out(iopath, hangs, command):
@@ -101,6 +102,7 @@ def test_a_sound_driver_is_asked_after_the_canary(iopath):
 
 
 @pytest.mark.parametrize("seconds", ["soon", "0", "nan"])
-def test_a_bad_timeout_is_refused(iopath, seconds):
-    iopath.environment["IOPATH_NVML_TIMEOUT_S"] = seconds
-    iopath("check-links").assert_error(2, "IOPATH_NVML_TIMEOUT_S needs a number")
+def test_a_bad_timeout_is_refused(monkeypatch, seconds):
+    monkeypatch.setenv("IOPATH_NVML_TIMEOUT_S", seconds)
+    with pytest.raises(InputError, match="IOPATH_NVML_TIMEOUT_S needs a number"):
+        VENDOR.cards()

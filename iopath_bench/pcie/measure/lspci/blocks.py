@@ -1,113 +1,152 @@
-"""Finds each device's lines in a paste or a log, among whatever else it holds."""
+"""Finds each device's lines in a paste or a log, among whatever else it holds.
+
+lspci prints a few landmark lines once for each device, and always in the same order. So wherever
+a landmark is out of that order, grep or a cut has joined two devices, and a new block begins.
+"""
 
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import pairwise
 
-from iopath_bench.pcie.measure.lspci.clipping import without_clipped_widths
-from iopath_bench.pcie.measure.lspci.splices import own_length
-from iopath_bench.pcie.measure.lspci.strays import REGISTER, stray_devices
-from iopath_bench.system.record.pci import bus_order, normal_address
+from iopath_bench.system.record.pci import ADDRESS, bus_order, normal_address
 
-_LONGEST_BLOCK = 65_536  # `-vvvxxxx` prints about 25 kB
-# Patterns begin with a literal, such as the newline, which is ten times faster to find than `^`.
-_FUNCTION = r"[01][0-9a-f]\.[0-7]"
-_HEADER = re.compile(
-    rf"\n[ \t]{{0,64}}+((?:[0-9a-f]{{4,8}}:)?[0-9a-f]{{2}}:{_FUNCTION})"
-    rf"((?:/(?:[0-9a-f]{{2}}:)?{_FUNCTION}){{0,32}})"  # the path that -P and -PP print
-    r"[ \t]+(?!(?:Lnk|Dev|Slt)(?:Cap|Ctl|Sta))([a-z0-9][^:\n]{2,80}:[ \t][^\n]*)",
+REGISTER = re.compile(r"Lnk(?:Cap|Sta):\s+(?:Port|Speed)")
+_MAX_BLOCK_LENGTH = 65_536  # `-vvvxxxx` prints about 25 kB
+_FUNCTION = r"[01][0-9a-fA-F]\.[0-7]"
+# Pastes lose indentation and gain blank lines, so neither alone ends a block.
+_OWN_LINE = (
+    r"(?:Lnk|Dev|Slt|Root|ACS|UE|CE|AER)\w+:|Capabilities:|Kernel\ |Bus:|NUMA\ node:|Subsystem:"
+    r"|Control:|Status:|Physical\ Slot:|!!!\ "
+)
+# It begins with a literal newline, which is ten times faster to find than `^`.
+_LANDMARK = re.compile(
+    rf"""\n(?: [ \t]*+ (?:
+          (?P<header>(?P<path>{ADDRESS}(?:/(?:[0-9a-fA-F]{{2}}:)?{_FUNCTION}){{0,32}})  # with -P
+            [ \t]+(?!(?:Lnk|Dev|Slt)(?:Cap|Ctl|Sta))(?P<title>[^\W_][^:\n]{{2,80}}:[ \t].*))
+        | (?P<status>Status:\ Cap)
+        | (?P<bus>Bus:\s+primary=\w+,\s+secondary=(?P<secondary>[0-9a-fA-F]{{2}}))
+        | (?P<express>Capabilities:\ \[\w+\]\ Express.*)
+        | (?P<capability>LnkCap:)
+        | (?P<link>LnkSta:)
+        | (?P<driver>Kernel\ driver\ in\ use:.*)
+      )
+    | (?!\t)(?P<command>\$\ .* | .{{0,200}}?\blspci(?:\ .*)?$)
+    # As a loop echoes it: `0000:17:00.0`, or `== GPU 2 (17:00.0) ==`.
+    | (?!\t)(?P<caption>[^\n:]{{0,20}}?:?\ ?\b(?P<at>{ADDRESS})[^\w\n]{{0,20}}$(?=\s*Lnk))
+    | (?P<talk>(?<=\n\n)(?!{_OWN_LINE})\S)
+    )""",
+    re.VERBOSE | re.MULTILINE,
+)
+_ORDER = ("", "status", "bus", "express", "capability", "link", "driver")
+_SELECTED = re.compile(
+    r"lspci\b[^|]* -[a-z]*s ?['\"]?((?:[0-9a-f]{4,8}:)?)([0-9a-f]{1,2}):([0-9a-f]{0,2})(\.[0-7])?",
     re.IGNORECASE,
 )
-# Pastes lose indentation and gain blank lines, so neither alone ends a block. What does is a
-# prompt, or a blank line before something that is not one of lspci's own lines.
-_OWN_LINE = (
-    r"(?:Lnk|Dev|Slt|Root|ACS|UE|CE|AER)\w+:|Capabilities:|Kernel |Bus:|NUMA node:|Subsystem:"
-    r"|Control:|Status:|Physical Slot:|!!! "
+# First lines, and the landmarks that cannot be under them.
+_FOREIGN = (
+    (re.compile(r"PCI bridge|(?:Class )?0604"), re.compile(r"Endpoint")),
+    (
+        re.compile(r"3D|VGA|Display|Non-Volatile|Ethernet|Infiniband|(?:Class )?0[123]"),
+        re.compile(r"Bus:|(?:Root|Upstream|Downstream) Port"),
+    ),
 )
-_BLOCK_END = re.compile(
-    rf"\n(?:[ \t]*\n(?=\S)(?!{_OWN_LINE})|(?=\$ |(?:\S[^\n]{{0,200}}?)?\blspci[ \n]))"
-)
-_FRAGMENT = re.compile(
-    r"(?:\S\n[ \t]+|\n\n[0-9a-f]{1,5}(?::[0-9a-f:]{0,5}(?:\.[0-7]?(?: [^:\n]*:?)?)?)?)\Z"
-)
-_SECONDARY = re.compile(r"\bsecondary=([0-9a-f]{2})", re.IGNORECASE)
-_UNFILTERED = re.compile(r"\n[ \t]+(?:Capabilities|Kernel driver in use):")
 
 
-class Block(NamedTuple):
-    address: str
-    header: str
-    """What follows the address: class, vendor and model."""
-    body: str
+@dataclass
+class Block:
+    """Every line of the text is in one."""
+
     start: int
+    opener: str = "talk"
+    """`header`, `command`, `caption` or `talk`; or `splice`, after another device's lines."""
+    address: str = ""
+    title: str = ""
+    """The rest of the device's first line: class, vendor and model."""
+    body: str = ""
+    bus: str | None = None
+    """That right below a bridge, as `0000:3b`."""
+    reached: str = ""
+    """The last landmark in it."""
 
 
-@dataclass(frozen=True)
-class Document:
-    text: str
-    listings: list[list[Block]]
+def tidied(text: str) -> str:
+    """Blank lines are empty, and each register begins a line: scripts print it after a name."""
+
+    def on_its_own_line(register: re.Match[str]) -> str:
+        before = register.string[max(0, register.start() - 200) : register.start()]
+        return f"\n\t{register[0]}" if before.rpartition("\n")[2].strip() else register[0]
+
+    return REGISTER.sub(on_its_own_line, re.sub(r"\n[ \t]+(?=\n)", "\n", text))
+
+
+def split_blocks(text: str) -> list[Block]:
+    """`text` is tidied, and begins with a newline."""
+    blocks, paths = [Block(0)], dict[str, Block]()
+    for mark in _LANDMARK.finditer(text):
+        kind, block = mark.lastgroup or "", blocks[-1]
+        if kind == "header":
+            block = Block(mark.start(), kind, _address(mark["path"], paths), mark["title"].strip())
+            paths[mark["path"]] = block
+            blocks.append(block)
+        elif kind == "talk" and not (block.title or block.reached):
+            continue  # a command's output may begin further down
+        elif kind not in _ORDER:
+            address = normal_address(mark["at"] or "") or _selected(mark[0][:1000])
+            blocks.append(Block(mark.start(), kind, address or ""))
+        elif _ORDER.index(kind) <= _ORDER.index(block.reached) or _is_foreign(mark[0], block):
+            blocks.append(Block(mark.start(), "splice", reached=kind))
+        else:
+            block.reached = kind
+            if kind == "bus" and block.title and mark["secondary"] != "00":  # 00: never set up
+                block.bus = f"{block.address.partition(':')[0]}:{mark['secondary'].lower()}"
+    for block, following in pairwise([*blocks, Block(len(text))]):
+        lines = text[block.start : min(following.start + 1, block.start + _MAX_BLOCK_LENGTH)]
+        block.body = "".join(lines[1:].partition("\n")[1:]) if block.title else lines
+    return _without_doubtful_owners(blocks)
+
+
+def listings_of(blocks: list[Block]) -> list[list[Block]]:
     """One for each run of lspci, which prints devices in the order of their addresses."""
-    strays: list[Block]
-    """Link lines under no first line. They have no header, and may have no address."""
-    lost_a_first_line: bool
-    """By a cut: grep would not have left so much of that device."""
-    ends_inside_block: bool
-    ends_in_a_fragment: bool
-    """It stops within a line's indentation, or before a device's first line is whole."""
-
-
-def split_blocks(text: str) -> Document:
-    text = REGISTER.sub(_on_its_own_line, without_clipped_widths(f"\n{text}"))
-    headers = list(_HEADER.finditer(text))
-    starts = [*(header.start() + 1 for header in headers), len(text)]
     listings: list[list[Block]] = []
-    buses: dict[str, str] = {}
-    gaps, lost_a_first_line = [(0, starts[0])], _is_unfiltered(text[: starts[0]])
-    is_open = False
-    for header, next_start in zip(headers, starts[1:], strict=True):
-        rest = text[header.end() : min(next_start, header.end() + _LONGEST_BLOCK)]
-        end = _BLOCK_END.search(rest)
-        body = rest[: end.start() + 1] if end else rest
-        address = _address(header, buses)
-        if not listings or bus_order(address) <= bus_order(listings[-1][-1].address):
+    for block in (block for block in blocks if block.title):
+        if not listings or bus_order(block.address) <= bus_order(listings[-1][-1].address):
             listings.append([])
-        length = own_length(header[3], body)
-        if REGISTER.search(body, length) and _are_bare(listings[-1]):
-            length = 0  # a plain list of devices, and then the link lines of them all
-        lost_a_first_line |= bool(_UNFILTERED.search(body, max(0, length - 1)))
-        listings[-1].append(Block(address, header[3].strip(), body[:length], header.start()))
-        gaps.append((header.end() + length, next_start))
-        is_open = length == len(rest) and not re.search(r"\n[ \t]*\n\s*\Z", rest[-256:])
-        if secondary := _SECONDARY.search(body, 0, length):
-            buses[header[1] + header[2]] = secondary[1]
-    strays = [
-        Block(address or "", "", body, start)
-        for start, end_of_gap in gaps
-        for address, body in stray_devices(text[start:end_of_gap])
-    ]
-    is_fragment = bool(listings and _FRAGMENT.search(text[-256:]))
-    return Document(text, listings, strays, lost_a_first_line, is_open, is_fragment)
+        listings[-1].append(block)
+    return listings
 
 
-def _on_its_own_line(register: re.Match[str]) -> str:
-    """Scripts print it after the device's address or name."""
-    before = register.string[max(0, register.start() - 200) : register.start()]
-    return f"\n\t{register[0]}" if before.rpartition("\n")[2].strip() else register[0]
+def _address(path: str, paths: dict[str, Block]) -> str:
+    top, *below = path.split("/")
+    address = normal_address(top) or ""
+    if not below:
+        return address
+    if ":" in below[-1]:  # -PP gives the buses, and -P leaves them out
+        return f"{address.partition(':')[0]}:{below[-1].lower()}"
+    bridge = paths.get(path.rpartition("/")[0])
+    return f"{(bridge and bridge.bus) or f'{address[:-8]}:ff'}:{below[-1].lower()}"
 
 
-def _is_unfiltered(opening: str) -> bool:
-    """`lspci -s ADDRESS | grep` drops the first line, but the command stands in for it."""
-    return bool(_UNFILTERED.search(opening)) and not any(at for at, _ in stray_devices(opening))
+def _selected(command: str) -> str | None:
+    if option := _SELECTED.search(command):
+        domain, bus, slot, function = option.groups()
+        return normal_address(f"{domain}{bus:0>2}:{slot:0>2}{function or '.0'}")
+    return None
 
 
-def _are_bare(blocks: list[Block]) -> bool:
-    return bool(blocks) and not any(block.body.strip() for block in blocks[-64:])
+def _is_foreign(line: str, block: Block) -> bool:
+    return any(title.match(block.title) and other.search(line) for title, other in _FOREIGN)
 
 
-def _address(header: re.Match[str], buses: dict[str, str]) -> str:
-    top = normal_address(header[1]) or ""
-    if not header[2]:
-        return top
-    above, _, own = (header[1] + header[2]).rpartition("/")
-    own = own if ":" in own else f"{buses.get(above, 'ff')}:{own}"
-    return f"{top.partition(':')[0]}:{own.lower()}"
+def _without_doubtful_owners(blocks: list[Block]) -> list[Block]:
+    """Under a list of devices or of commands, several links are not the last one's."""
+    checked: list[Block] = []
+    is_waiting = dict[str, bool]()  # whether the one before of that kind has nothing under it
+    for block, following in pairwise([*blocks, Block(0)]):
+        checked.append(block)
+        has_several = following.opener == "splice" and REGISTER.search(following.body)
+        if block.address and has_several and is_waiting.get(block.opener):
+            checked.append(Block(block.start, "splice", body=block.body))
+            block.body = ""
+        if block.address:
+            is_waiting[block.opener] = not (block.body.strip() if block.title else block.reached)
+    return checked

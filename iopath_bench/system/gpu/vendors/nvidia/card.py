@@ -14,7 +14,7 @@ from iopath_bench.system.gpu.vendors.nvidia.health import card_health
 from iopath_bench.system.gpu.vendors.nvidia.nvml import scaled
 from iopath_bench.system.gpu.vendors.nvidia.performance_monitor import PerformanceMonitor
 from iopath_bench.system.record.gpu import GpuHealth
-from iopath_bench.system.record.pci import SPEEDS_GTS, Link, normal_address
+from iopath_bench.system.record.pci import Link, normal_address, speed_of
 from iopath_bench.system.record.timeline import GpuSample, Throttle
 
 DRIVER_FILES = ("/dev/nvidiactl", "/proc/driver/nvidia")
@@ -101,12 +101,12 @@ class NvmlCard(Card):
         return CardLink(
             current=current,
             advertised=advertised,
-            supported_gts=_speed_gts(self.device.ask("GpuMaxPcieLinkGeneration")),
+            supported_gts=speed_of(self.device.ask("GpuMaxPcieLinkGeneration")),
             error_counts={kind: n for kind, n in counts.items() if n is not None} or None,
         )
 
     def _link(self, which: str) -> Link | None:
-        gts = _speed_gts(self.device.ask(f"{which}PcieLinkGeneration"))
+        gts = speed_of(self.device.ask(f"{which}PcieLinkGeneration"))
         width = self.device.ask(f"{which}PcieLinkWidth")
         return Link(gts, width) if gts and width else None
 
@@ -142,7 +142,3 @@ class NvmlCard(Card):
 
     def unlock_clocks(self) -> None:
         nvml.ask(lambda: pynvml.nvmlDeviceResetGpuLockedClocks(self.device.handle))
-
-
-def _speed_gts(generation: int | None) -> float | None:
-    return SPEEDS_GTS[generation - 1] if generation and generation <= len(SPEEDS_GTS) else None

@@ -1,85 +1,19 @@
-"""What a PCI device is, and which devices report links that are not what they seem."""
+"""The devices whose link registers are not what they seem."""
 
 import re
 
-from iopath_bench.pcie.record import Kind, PciDevice
+from iopath_bench.pcie import devices
+from iopath_bench.pcie.devices import AMD, AMD_GRAPHICS, INTEL, QEMU, VIRTIO, is_essential, kind_of
+from iopath_bench.pcie.record import PciDevice
 from iopath_bench.system.record.pci import NVIDIA, Link
 
-AMD_GRAPHICS, AMD, INTEL, VIRTIO = 0x1002, 0x1022, 0x8086, 0x1AF4
-
-_DISPLAY_CLASSES = (0x0300, 0x0302, 0x0380)
-_ACCELERATOR_CLASS = 0x1200
-_NVME_CLASS = 0x0108
-_STORAGE, _NETWORK = 0x01, 0x02
-_INFINIBAND_CLASS = 0x0C06
-_CHIPSET_STORAGE_CLASSES = (0x0101, 0x0104, 0x0106)
-_NOUNS = {"gpu": "GPU", "nvme": "NVMe drive", "nic": "NIC"}
-_FAST_NIC_WIDTH = 4
+_CHIPSET_STORAGE_CLASSES = (0x0101, 0x0104, devices.SATA)  # with IDE and RAID
 _AMD_INNER_PORT_IDS = (0x1471, 0x14A1, 0x14C8, 0x1501)
 _RECENT_AMD_ID_PREFIXES = (0x73, 0x74, 0x75)
 _X570_UPLINK = (AMD, 0x57AD)
 _GRACE_GPU_IDS = (0x2342, 0x2348, 0x2941, 0x31C2, 0x2E12)
-_QEMU, _BROADCOM_LSI, _MICROSOFT = 0x1B36, 0x1000, 0x1414
-_SWITCH_ENDPOINT_IDS = (0x00B2, 0x02B0, 0x02B1, 0x02B2)
 _XIO3130 = (0x104C, 0x8232)  # the switch that QEMU emulates
 _INVENTED_WIDTH = 32  # no hardware has it; QEMU's and VMware's ports claim it
-
-
-def kind_of(device: PciDevice) -> Kind:
-    code = device.class_code or 0
-    # Management controllers and hypervisors have display devices too, from other vendors.
-    is_graphics_vendor = device.vendor_id in (NVIDIA, AMD_GRAPHICS, INTEL)
-    # These classes also hold a CPU's own NPU, and the virtual adapter of WSL.
-    may_be_a_card = device.vendor_id not in (AMD, INTEL, _MICROSOFT)
-    is_card = code in (0x0302, _ACCELERATOR_CLASS) and may_be_a_card
-    if is_card or (code in _DISPLAY_CLASSES and is_graphics_vendor):
-        return "gpu"
-    says_nvme = device.driver == "nvme" or "NVMe" in device.name
-    if code == _NVME_CLASS or (code == 0x0180 and says_nvme):  # Apple's drives are 0180
-        return "nvme"
-    return "nic" if code >> 8 == _NETWORK or code == _INFINIBAND_CLASS else "other"
-
-
-def holds_data(device: PciDevice) -> bool:
-    """A drive, or a controller of drives."""
-    return (device.class_code or 0) >> 8 == _STORAGE and not _belongs_to_a_switch(device)
-
-
-def _belongs_to_a_switch(device: PciDevice) -> bool:
-    """Broadcom's switches show their management port and empty bays as storage controllers."""
-    by_id = device.vendor_id == _BROADCOM_LSI and device.device_id in _SWITCH_ENDPOINT_IDS
-    return by_id or bool(re.search("Switch management|Placeholder", device.name))
-
-
-def is_unidentified(device: PciDevice) -> bool:
-    """Saved text can give a link without the line that says whose it is."""
-    return device.class_code is None and not device.name
-
-
-def noun_for(device: PciDevice) -> str:
-    if device.role != "endpoint":
-        return "port" if device.is_port else "switch"
-    return _NOUNS.get(kind_of(device), "storage controller" if holds_data(device) else "device")
-
-
-def subject_of(device: PciDevice) -> str:
-    return f"{noun_for(device)} {device.address}"
-
-
-def is_essential(device: PciDevice) -> bool:
-    if kind_of(device) == "nic":
-        if device.advertised is None:  # a dead card no longer says how wide it is
-            is_wide = device.current is not None and device.current.width >= _FAST_NIC_WIDTH
-            return is_wide or device.unreadable in ("all-ones", "unknown-speed")
-        return device.advertised.width >= _FAST_NIC_WIDTH
-    return kind_of(device) == "gpu" or holds_data(device) or is_unidentified(device)
-
-
-def capability(device: PciDevice) -> Link | None:
-    """The device's own maximum, even where it has lowered LnkCap to match its slot."""
-    if device.advertised is None:
-        return None
-    return Link(max(device.advertised.gts, device.supported_gts or 0), device.advertised.width)
 
 
 def has_no_link(device: PciDevice) -> bool:
@@ -138,7 +72,7 @@ def port_is_real(port: PciDevice, current: Link | None) -> bool:
 
 def has_a_partner(port: PciDevice) -> bool:
     """An empty port may show a width, but never trains above the first speed."""
-    is_real = port.vendor_id != _QEMU and port_is_real(port, port.current)
+    is_real = port.vendor_id != QEMU and port_is_real(port, port.current)
     return is_real and port.current is not None and port.current.generation > 1
 
 
@@ -148,9 +82,5 @@ def link_is_nominal(device: PciDevice, port: PciDevice | None) -> bool:
         return False
     if device.current.gts == 2.5 and re.search("Thunderbolt|USB4", port.name):
         return True
-    return _is_emulated_switch(device, port)
-
-
-def _is_emulated_switch(device: PciDevice, port: PciDevice) -> bool:
     is_xio3130 = (device.vendor_id, device.device_id) == _XIO3130 or "XIO3130" in device.name
-    return is_xio3130 and (port.vendor_id == _QEMU or port.advertised is None)
+    return is_xio3130 and (port.vendor_id == QEMU or port.advertised is None)

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.pci import judge_text
+
+
+@pytest.fixture
+def judge(tmp_path):
+    return lambda text: judge_text(text, tmp_path)
