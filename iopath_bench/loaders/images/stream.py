@@ -95,7 +95,12 @@ def start_workers(
 
 def end_workers(buffers: Iterator[BatchBuffer]) -> None:
     """Dropping the iterator is the public way, but an exception's traceback would hold on to it."""
-    getattr(buffers, "_shutdown_workers", lambda: None)()
+    try:
+        getattr(buffers, "_shutdown_workers", lambda: None)()
+    finally:  # torch's SIGCHLD handler raises in there for a dead worker, and leaves their threads
+        for queue in getattr(buffers, "_index_queues", ()):
+            queue.cancel_join_thread()
+            queue.close()
 
 
 def _leave_inherited_objects_alone(_worker: int) -> None:
