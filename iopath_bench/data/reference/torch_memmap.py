@@ -25,8 +25,8 @@ _DISTINCT_IMAGES = 32  # a record costs the same whatever it shows
 def _packer(request: Request, count: int) -> Callable[[str], object]:
     squares = decoded(request, partial(decode_file, request, _centre_square))
     distinct = [image.numpy().tobytes() for image, _ in itertools.islice(squares, _DISTINCT_IMAGES)]
-    records = itertools.cycle(distinct)
-    return lambda path: Path(path).write_bytes(b"".join(itertools.islice(records, count)))
+    records = list(itertools.islice(itertools.cycle(distinct), count))
+    return lambda path: Path(path).write_bytes(b"".join(records))
 
 
 def _centre_square(file: BinaryIO) -> torch.Tensor:
@@ -43,7 +43,7 @@ def _samples(request: Request, paths: Sequence[str]) -> Iterator[Sample]:
             for index, pixels in mapped_records(file, _EDGE * _EDGE * 3, rng):
                 image = torch.frombuffer(pixels, dtype=torch.uint8).view(_EDGE, _EDGE, 3)
                 crop = augmented(image.permute(2, 0, 1), request.input_size)
-                yield crop, labels[index % len(labels)]
+                yield crop, labels[index % _DISTINCT_IMAGES % len(labels)]
 
 
 LOADER = replace(streaming(_samples), packer=_packer)

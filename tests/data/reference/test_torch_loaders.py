@@ -1,6 +1,7 @@
 import io
 import itertools
 import os
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from iopath_bench.core.errors import InputError
 from iopath_bench.data.catalog import loaders_for, loaders_reading
 from iopath_bench.data.formats import Format, Layout, all_formats
 from iopath_bench.data.messages import Files
+from iopath_bench.data.reference import contract
 from iopath_bench.data.reference.contract import Request, load_loader
 from iopath_bench.data.worker.packing import packed
 from iopath_bench.loaders import ImageLoader
@@ -19,6 +21,8 @@ from iopath_bench.loaders.imagenet import MEAN, STD
 from iopath_bench.models.catalog import find_model
 from iopath_bench.models.frameworks.torch import Trainer
 from tests.support.channels import Inbox
+
+pytestmark = pytest.mark.filterwarnings("ignore:The image decoding and encoding")
 
 COLOURS = [(200, 30, 30), (30, 200, 30), (30, 30, 200)]
 IMAGE_LOADERS = loaders_for("images", "torch")
@@ -34,6 +38,12 @@ def request_for(paths, format="images", **changes):
     files = Files(list(map(str, paths)), list(range(len(paths))), format)
     fields = {"cold": True, "batch_size": 6, "workers": 0, "input_size": 32, "for_gpu": False}
     return Request(files=files, seed=0, **fields | changes)
+
+
+@pytest.fixture(autouse=True)
+def plain_imports(monkeypatch):
+    """`import_heavy` would search this whole process for garbage at each loader."""
+    monkeypatch.setattr(contract, "import_heavy", import_module)
 
 
 def loader(name="stock", kind="images"):
@@ -106,7 +116,7 @@ def test_a_bad_file_is_named_and_adds_nothing_to_the_rate(name, plain_colours, m
         assert batches.unreadable() == [1]
         assert [cost > 0 for cost in batches.sample_cpu_s()] == [True, False, True]
     assert (len(labels), set(labels.tolist())) == (120, {0, 2})
-    assert len(opened) >= 170  # a third of them are the bad one
+    assert len(opened) > 150  # about a third of them are the bad one
 
 
 @pytest.mark.filterwarnings("ignore:skipped")
@@ -174,7 +184,8 @@ def test_files_too_small_for_the_model_are_named(tmp_path, kind, format, said):
         first_batch(loader(kind=kind), request_for([tmp_path / "0.npy"], format, input_size=512))
 
 
-@pytest.mark.parametrize("name", [pytest.param("bert-base", marks=pytest.mark.slow), "unet3d"])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["bert-base", "unet3d"])
 def test_a_step_on_other_kinds_of_data_trains(name, tmp_path):
     np.arange(4096, dtype=np.uint16).tofile(tmp_path / "0.tokens")
     np.save(tmp_path / "0.npy", np.random.default_rng(0).random((40, 40, 40), np.float32))

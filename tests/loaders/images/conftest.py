@@ -1,4 +1,27 @@
+import random
+
 import pytest
+import torch
+from PIL import Image
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """Idle threads would spin for longer than these small images take."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture(scope="session")
+def images(tmp_path_factory):
+    """An ImageFolder of 96 small JPEGs, each of its own pixels."""
+    folder, rng = tmp_path_factory.mktemp("images"), random.Random(0)
+    for index in range(96):
+        (path := folder / f"class{index % 3}/{index}.jpg").parent.mkdir(exist_ok=True)
+        Image.frombytes("RGB", (40, 32), rng.randbytes(40 * 32 * 3)).save(path)
+    return folder
 
 
 @pytest.fixture(

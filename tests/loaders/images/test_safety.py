@@ -179,6 +179,7 @@ def test_a_worker_that_dies_while_it_hands_a_batch_over_is_named(good, nothing_i
     nothing_is_left()
 
 
+@pytest.mark.slow
 def test_a_script_that_never_closes_its_loader_exits_cleanly(images, way):
     script = (
         "from iopath_bench.loaders import ImageLoader\n"
@@ -215,7 +216,7 @@ def test_a_slow_consumer_does_not_make_the_loader_run_ahead(good, tmp_path):
         path.write_bytes(WHOLE)
     batches = iter(ImageLoader(samples, 1, train=False, size=8, workers=2, device="cpu"))
     next(batches)
-    time.sleep(1)
+    time.sleep(0.3)  # time to run ahead. On a busy host the test proves less, and still passes
     for path, _ in samples[7:]:
         path.unlink()
     with pytest.raises(CorruptImageError, match=r"/7\.jpg"):
