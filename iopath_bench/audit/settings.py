@@ -1,4 +1,4 @@
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, field
 
@@ -130,7 +130,7 @@ class AuditSettings(Table, frozen=True):
 class AuditOptions(Options, frozen=True):
     """Is this node fit to deploy? Profiles: default, quick, cpu-node, training-node, 8x-h100."""
 
-    tables = ("audit", "storage.write", "saturate.emulate")
+    tables: ClassVar[tuple[str, ...]] = ("audit", "storage.write", "saturate.emulate")
 
     skip: Annotated[tuple[CheckName, ...], Option("Leave out {choices}.", "CHECK")] = ()
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from typer import Exit, echo
@@ -22,7 +22,7 @@ def _own(keyword: str, annotation: object, meaning: str, metavar: str = "") -> P
 PROFILE = _own(
     "profile",
     tuple[str],
-    "Settings and thresholds. Several apply in order, and a flag beats them.",
+    "Settings and thresholds. A flag beats them. Several apply in order.",
     "NAME|FILE",
 )
 TIMELINE = _own("trace", str, "Save a timeline that ui.perfetto.dev opens.", "FILE")
@@ -60,25 +60,20 @@ def metavar_of(parameter: Parameter) -> str:
     return f"{metavar},…" if _takes_commas(parameter) else metavar
 
 
+def _help_of(parameter: Parameter) -> str:
+    text = parameter.help
+    if parameter.is_list and "FILE" in parameter.option.metavar:
+        text += " Repeatable."
+    return f"{text}  [default: {parameter.default}]" if parameter.default else text
+
+
 def _click_parameter(parameter: Parameter) -> TyperArgument | TyperOption:
-    option, flags = parameter.option, parameter.flags
-    is_repeated = parameter.is_list and parameter.item_type is not bool
-    notes = (
-        parameter.help,
-        is_repeated
-        and option.given_as == "flag"
-        and not _takes_commas(parameter)
-        and "Repeatable.",
-        parameter.default and f" [default: {parameter.default}]",
-    )
-    shown: dict[str, Any] = {
-        "help": " ".join(filter(None, notes)),
-        "metavar": metavar_of(parameter),
-    }
+    option = parameter.option
+    shown: dict[str, Any] = {"help": _help_of(parameter), "metavar": metavar_of(parameter)}
     if option.given_as == "argument":
         return TyperArgument(
             param_decls=[parameter.keyword],
-            nargs=-1 if is_repeated or option.names == "job" else 1,
+            nargs=-1 if parameter.is_list or option.names == "job" else 1,
             required=parameter.value is REQUIRED,
             callback=lambda ctx, param, value: None if value == () else value,
             **shown,
@@ -91,7 +86,7 @@ def _click_parameter(parameter: Parameter) -> TyperArgument | TyperOption:
             **shown,
         )
     return TyperOption(
-        param_decls=[parameter.keyword, *flags],
+        param_decls=[parameter.keyword, *parameter.flags],
         multiple=True,  # of several values, Click would keep the last without a word
         callback=partial(_flag_value, parameter),
         **shown,
@@ -115,19 +110,21 @@ def _flag_value(parameter: Parameter, ctx: Any, _option: object, texts: tuple[st
 
 class _ClickCommand(TyperCommand):
     def __init__(self, name: str, command: Command) -> None:
+        summary = _first_sentence(command.help)
+        super().__init__(name, help=command.help, short_help=summary, rich_markup_mode=None)
         self._command = command
-        parameters = list(parameters_on_the_line(command))
-        takes_a_job = any(one.option.names == "job" for one in parameters)
-        super().__init__(
-            name,
-            params=list(map(_click_parameter, parameters)),
-            help=command.help,
-            short_help=_first_sentence(command.help),
-            context_settings={"allow_interspersed_args": not takes_a_job},
-            rich_markup_mode=None,
-        )
+        del self.params  # only the command that runs pays for its own
+
+    @cached_property
+    def params(self) -> list[Any]:  # type: ignore[override]
+        return list(map(_click_parameter, parameters_on_the_line(self._command)))
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        # A job's own flags are not iopath's.
+        takes_a_job = any(
+            one.option.names == "job" for one in parameters_on_the_line(self._command)
+        )
+        ctx.allow_interspersed_args = not takes_a_job
         try:
             return super().parse_args(ctx, args)
         except Exception as error:  # Click's usage error, whose class Typer does not export
@@ -150,10 +147,11 @@ def _first_sentence(text: str) -> str:
 
 def _group(prefix: str, **settings: Any) -> TyperGroup:
     """Of the commands whose names are `prefix` and one more word."""
-    names = ((name.rpartition(" "), command) for name, command in COMMANDS.items())
-    commands = {
-        word: _ClickCommand(word, one) for (start, _, word), one in names if start == prefix
-    }
+    commands: list[Any] = [
+        _ClickCommand(name.split()[-1], command)
+        for name, command in COMMANDS.items()
+        if name.rpartition(" ")[0] == prefix
+    ]
     return TyperGroup(commands=commands, no_args_is_help=True, rich_markup_mode=None, **settings)
 
 

@@ -1,7 +1,6 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from iopath_bench.core import redaction
 from iopath_bench.core.structs import Frozen
 
 Status = Literal["pass", "warn", "fail", "unknown"]
@@ -27,6 +26,8 @@ def note(finding_id: str, subject: str, message: str, fix: str | None = None) ->
 
 def not_measured(finding_id: str, subject: str, reason: str, fix: str | None = None) -> Finding:
     """For a part that the command can do without."""
+    from iopath_bench.core import redaction  # `--help` loads this module, and does without it
+
     message = f"not measured: {redaction.error_text(reason)}"
     return Finding(finding_id, "unknown", subject, message, fix, advisory=True)
 

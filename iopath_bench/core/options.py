@@ -130,7 +130,8 @@ def resolve(command: type[AnyOptions], /, **keywords: Any) -> AnyOptions:
     """Checks the keywords, and lays them over their `profile`. `None` means not given."""
     from iopath_bench.core.profiles import load_profile  # `--help` does without it
 
-    given, own = {}, {}
+    given: dict[str, Any] = {}
+    own: dict[str, Any] = {}
     tables: dict[str, Any] = {}
     for keyword, parameter in parameters_of(command, keywords.get("kind")).items():
         if keywords.get(keyword) is not None:
