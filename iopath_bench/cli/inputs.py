@@ -58,7 +58,7 @@ def identity(name: str | Path) -> object:
 
 
 def _is_empty_in(path: Path, folders: set[object]) -> bool:
-    """In a dataset, an empty file is a sample's labels or a marker, and no placeholder."""
+    """In a dataset, an empty file is a sample's labels or a marker, not a placeholder."""
     if not os.path.isfile(path) or os.path.getsize(path):
         return False
     parents = {*path.resolve().parents, *path.absolute().parents}

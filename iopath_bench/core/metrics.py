@@ -6,9 +6,6 @@ from typing import Literal, NamedTuple
 from iopath_bench.core import units
 from iopath_bench.core.structs import Interval
 
-_SINCE_LOADING = "ECC errors since the driver was loaded."
-
-
 Noise = Literal["none", "copy", "step", "loading", "cpu_operator", "storage", "shared_storage"]
 Conditions = tuple[tuple[str, str], ...]
 
@@ -19,19 +16,19 @@ class Figure(NamedTuple):
     subject: str = ""
     address: str = ""
     noise: Noise | None = None
-    """What makes it vary between runs. `None` for one that is not compared."""
+    """Which noise floor applies to it. `None` for one that is not compared."""
     margin_fraction: float = 0
     """How uncertain its own run showed it to be."""
     conditions: Conditions = ()
     """The settings that must be the same for two of it to be alike."""
     yardstick_s: float | None = None
-    """For one that the cores' speed sets."""
+    """The CPU speed reference, for a figure that the cores' speed sets."""
     chosen: frozenset[str] = frozenset()
-    """The conditions that nobody asked for. A change in one is a cause, and no excuse."""
+    """The conditions that nobody asked for. Figures that differ in one are still compared."""
     place: str = ""
     """The mount point that it was read from."""
     resolution: float = 0
-    """A difference this small is none, in its own unit."""
+    """A difference up to this, in its own unit, is ignored."""
     is_tail: bool = False
     """It rests on a few extreme events, and so varies far more than a rate."""
     is_optional: bool = False
@@ -39,7 +36,7 @@ class Figure(NamedTuple):
     is_cached: bool = False
     """A cache gave it, in place of the storage that it is meant to show."""
     is_incidental: bool = False
-    """It did not limit its run, so only a fall that is surely no noise counts."""
+    """It did not limit its run, so only a fall well beyond noise counts."""
 
     @property
     def asked(self) -> Conditions:
@@ -94,37 +91,42 @@ def less_is_better(metric: str) -> bool:
 
 
 CASE_FIELDS = {
-    "step_s": "One step of the optimiser.",
-    "flops_per_s": "Of each rank.",
-    "peak_memory_bytes": "On a GPU, of its tensors; on a CPU, of the process.",
-    "samples_per_joule": "Of the GPU's own power.",
-    "samples_per_price": "For one unit of the price's currency.",
+    "step_s": "The time of one optimiser step.",
+    "flops_per_s": "The FLOPS of each rank.",
+    "peak_memory_bytes": "Peak memory: on a GPU, of its tensors; on a CPU, of the process.",
+    "samples_per_joule": "Samples for each joule that the GPU itself draws.",
+    "samples_per_price": "Samples for one unit of the currency of --price.",
     "p50_s": "The median latency.",
     "p90_s": "The 90th percentile of the latency.",
     "p99_s": "The 99th percentile of the latency.",
-    "cold_start_s": "From the start of the process to its first result.",
-    "efficiency_fraction": "Of scaling, against the fewest ranks.",
-    "communication_fraction": "What ranks lose by training together.",
-    "recovery_s": "From a killed rank to the next step.",
+    "cold_start_s": "The time from the start of the process to its first result.",
+    "efficiency_fraction": "Scaling efficiency, against the run with the fewest ranks.",
+    "communication_fraction": "The share of a step that ranks spend communicating.",
+    "recovery_s": "The time from a killed rank to the next step.",
 }
 METRICS = {
     "case_samples_per_s": Metric("{}", _rate, "A benchmark's rate.", "case"),
     "case_largest_batch": Metric("{}", units.number, "The largest batch that trains.", "case"),
-    "case_accuracy_fraction": Metric("{}", "{:.1%}".format, "Over the weighted tiers.", "case"),
+    "case_accuracy_fraction": Metric("{}", "{:.1%}".format, "Accuracy, weighted by tier.", "case"),
     **{f"case_{field}": _of_a_case(field, meaning) for field, meaning in CASE_FIELDS.items()},
-    "op_flops_per_s": Metric("{}", units.flops, "An operator's arithmetic.", "case"),
-    "op_bytes_per_s": Metric("{}", units.bandwidth, "What an operator reads and writes.", "case"),
+    "op_flops_per_s": Metric("{}", units.flops, "An operator's FLOPS.", "case"),
+    "op_bytes_per_s": Metric("{}", units.bandwidth, "An operator's memory bandwidth.", "case"),
     "op_latency_s": Metric("{}", units.duration, "An operator's mean time.", "case"),
     **{
         f"llm_{name}": Metric(f"{{}}, {title}", say, meaning, "case")
         for name, title, say, meaning in (
-            ("output_tokens_per_s", "tokens", _rate, "Of all requests together."),
-            ("output_chunks_per_s", "chunks", _rate, "Where the server counts no tokens."),
-            ("requests_per_s", "requests", _rate, "Those that succeeded."),
-            ("good_requests_per_s", "goodput", _rate, "Those that met every limit."),
-            ("prefill_tokens_per_s", "prefill", _rate, "The prompt, over the time to a token."),
-            ("decode_tokens_per_s", "decode", _rate, "Of one request."),
-            ("failed_requests", "failed", units.number, "Of any kind."),
+            ("output_tokens_per_s", "tokens", _rate, "Output tokens of all requests together."),
+            ("output_chunks_per_s", "chunks", _rate, "Chunks, where the server counts no tokens."),
+            ("requests_per_s", "requests", _rate, "Requests that succeeded."),
+            ("good_requests_per_s", "goodput", _rate, "Requests that met every latency limit."),
+            (
+                "prefill_tokens_per_s",
+                "prefill",
+                _rate,
+                "Prompt tokens, over the time to first token.",
+            ),
+            ("decode_tokens_per_s", "decode", _rate, "Output tokens of one request."),
+            ("failed_requests", "failed", units.number, "Requests that failed in any way."),
         )
     },
     **{
@@ -139,9 +141,11 @@ METRICS = {
         for cut in ("p50", "p90", "p99")
     },
     "link_bytes_per_s": Metric(
-        "slowest {} link", units.bandwidth, "What a device's PCIe path carries.", "kind"
+        "slowest {} link", units.bandwidth, "The bandwidth of a device's PCIe path.", "kind"
     ),
-    "copy_bytes_per_s": Metric("slowest copy to a GPU", units.bandwidth, "Pinned copies to a GPU."),
+    "copy_bytes_per_s": Metric(
+        "slowest copy to a GPU", units.bandwidth, "Pinned host-to-device copy."
+    ),
     **_of_fio("read", "fio {}"),
     **_of_fio("write", "fio {}, writing"),
     **_of_fio("mixed", "fio {}, both ways"),
@@ -151,18 +155,24 @@ METRICS = {
         "The 99th percentile of an fsync's latency.",
         "fio_job",
     ),
-    "gpu_temperature_c": Metric("GPU temperature", units.number, "At rest."),
-    "gpu_corrected_errors": Metric("corrected errors", units.number, _SINCE_LOADING),
-    "gpu_uncorrected_errors": Metric("uncorrected errors", units.number, _SINCE_LOADING),
+    "gpu_temperature_c": Metric("GPU temperature", units.number, "A GPU's temperature, when idle."),
+    "gpu_corrected_errors": Metric(
+        "corrected errors", units.number, "ECC, since the driver loaded."
+    ),
+    "gpu_uncorrected_errors": Metric(
+        "uncorrected errors", units.number, "ECC, since the driver loaded."
+    ),
     "gpu_active_nvlinks": Metric("active NVLinks", units.number, "NVLinks that are up."),
-    "ceiling_samples_per_s": Metric("ceiling", _rate, "The step, with no input to wait for."),
-    "delivered_samples_per_s": Metric("delivered", _rate, "The step, fed by the loader."),
+    "ceiling_samples_per_s": Metric("ceiling", _rate, "Training that never waits for input."),
+    "delivered_samples_per_s": Metric("delivered", _rate, "Training fed by the real loader."),
     "first_epoch_samples_per_s": Metric("first epoch", _rate, "Delivered from a cold cache."),
     "start_up_s": Metric("start-up", units.duration, "A job's time before steady training."),
     "stage_samples_per_s": Metric("{} stage", _rate, "One stage of the input, alone.", "stage"),
-    "starved_fraction": Metric("share lost", units.percent, "Lost to the input.", "bottleneck"),
-    "predicted_samples_per_s": Metric("{}, predicted", _rate, "A fix's prediction.", "fix"),
-    "verified_samples_per_s": Metric("{}, measured", _rate, "A fix, as it was tried.", "fix"),
+    "starved_fraction": Metric(
+        "starved fraction", units.percent, "Time lost to input.", "bottleneck"
+    ),
+    "predicted_samples_per_s": Metric("{}, predicted", _rate, "A fix's predicted rate.", "fix"),
+    "verified_samples_per_s": Metric("{}, measured", _rate, "A fix's measured rate.", "fix"),
 }
 
 

@@ -72,7 +72,7 @@ def _lineage(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         seen.add(real_path)
         values = _read(path)
         parent = values.pop("extends", DEFAULT)
-        if not isinstance(parent, str) or "\0" in parent:
+        if not (parent and isinstance(parent, str)) or "\0" in parent:
             raise InputError(
                 f"in profile {path}, extends must name one profile.",
                 "to apply several, repeat --profile.",

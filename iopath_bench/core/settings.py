@@ -33,7 +33,7 @@ class Option(msgspec.Struct, frozen=True):
     const: Any = None
     """The flag takes no value, and stands for this one."""
     names: Literal["file", "records", "job", None] = None
-    """What its value names that no output may replace."""
+    """Its value names files that the command uses, which no output may then replace."""
     only: tuple[str, ...] = ()
     """The kinds of a command that have the flag, if not all do."""
 

@@ -61,6 +61,7 @@ def test_a_profile_saved_on_windows_loads(tmp_path, encoding):
         ("[saturate]\nworkers = 'many'", "saturate.workers"),
         ("[saturate.timing]\ndecode = { min_s = 9, max_s = 1 }", "min_s is more than max_s"),
         ("[saturate\n", "not valid TOML"),
+        ("extends = ''", "extends must name one profile"),
         ("extends = 'p.toml'", "extends itself"),
         ("extends = 'defualt'", "did you mean default?"),
         ("extends = ['quick', 'thorough']", "repeat --profile"),
