@@ -15,7 +15,7 @@ NO_MAX_TOKENS = (
     "Unsupported parameter: 'max_tokens' is not supported with this model. "
     "Use 'max_completion_tokens' instead."
 )
-slots = {}
+slots, barriers = {}, {}
 count = 0
 
 
@@ -85,6 +85,8 @@ async def serve(reader, writer):
         status, text = refused[0], json.dumps(refused[1])
         writer.write(f"HTTP/1.1 {status} No\r\nConnection: close\r\n\r\n{text}".encode())
     else:
+        if (together := body.get("together")) and length(body) > 2:  # a warm-up comes alone
+            await barriers.setdefault(together, asyncio.Barrier(together)).wait()
         size = body.get("slots", 10_000)
         async with slots.setdefault(size, asyncio.Semaphore(size)):
             await stream(writer, body, quirk)

@@ -1,22 +1,58 @@
+"""Two stand-ins for a fresh Python, which takes seconds to import PyTorch.
+
+`scripted` answers each job as a test says. `forked` runs the real worker, in a fork of a process
+that has imported PyTorch once.
+"""
+
+import multiprocessing
+from contextlib import contextmanager
+from types import SimpleNamespace
+
 import pytest
 
-from benchmarks.rigs.running import PROJECT, QUICK
+from iopath_bench.bench import runner
+from iopath_bench.bench.messages import Hardware, Survey
+from iopath_bench.process import worker
+from tests.support import forked_workers
 
 
 @pytest.fixture
-def bench(iopath, tmp_path):
-    """A model that begins with a colon is one of tests/jobs/small_models.py."""
+def scripted(monkeypatch):
+    """Takes a generator of a job's messages. It returns the list of jobs, as it grows."""
 
-    def arguments(kind, models, *flags, settings=""):
-        (profile := tmp_path / "bench.toml").write_text(f'extends = "{QUICK}"\n[bench]\n{settings}')
-        own = PROJECT / "tests/jobs/small_models.py"
-        names = (f"{own}{name}" if name[0] == ":" else name for name in models.split(","))
-        return ["bench", kind, "--model", ",".join(names), "--profile", profile, "--json", *flags]
+    def install(script, **hardware):
+        jobs = []
 
-    def run(*given, on_a_gpu=False, **options):
-        outcome = iopath(*arguments(*given, **options), *["--device=cpu"] * (not on_a_gpu))
-        outcome.cases = outcome.record["benchmarks"] if outcome.stdout else []
-        return outcome
+        def run_worker(job, *, on_result=None, **_):
+            if isinstance(job, Survey):
+                return [Hardware(**hardware)]
+            jobs.append(job)
+            for message in script(job):
+                on_result(message)
+            return []
 
-    run.arguments = arguments
-    return run
+        monkeypatch.setattr(runner, "run_worker", run_worker)
+        monkeypatch.setattr(runner, "has_gpu", lambda _machine: False)
+        return jobs
+
+    return install
+
+
+@pytest.fixture
+def forked(monkeypatch):
+    """Its `planted` is code to run at the start of each worker."""
+    context, options = multiprocessing.get_context("forkserver"), SimpleNamespace(planted="")
+    context.set_forkserver_preload(forked_workers.PRELOADED)
+
+    @contextmanager
+    def child(command, *, env, **_):
+        process = context.Process(target=forked_workers.run, args=(command, env, options.planted))
+        process.start()
+        try:
+            yield forked_workers.AsPopen(process)
+        finally:
+            process.kill()
+            process.join()
+
+    monkeypatch.setattr(worker, "child", child)
+    return options

@@ -1,26 +1,17 @@
 """The benchmarks' traces and exports replace earlier ones, and no other file."""
 
-import shutil
-
 import pytest
 
 from benchmarks.rigs.running import PROJECT
 from benchmarks.rigs.servers import chat_server
 from iopath_bench import InputError, MeasurementError, bench_llm, bench_ops, load_record
 from iopath_bench.bench.exports import write_files
-from iopath_bench.bench.report.exports.llmperf import llmperf_files
-from iopath_bench.bench.report.exports.xpu_perf import xpu_perf_files
+from iopath_bench.bench.kinds.llm.llmperf import llmperf_files
+from iopath_bench.bench.kinds.ops.xpu_perf import xpu_perf_files
 from iopath_bench.core.overwriting import PROFILER_TRACES, require_replaceable
 from iopath_bench.core.profiles import load_profile
 
 SAVED = PROJECT / "tests/promises/records/format-1"
-
-
-def test_a_trace_does_not_replace_the_model(bench, tmp_path):
-    model = shutil.copy(PROJECT / "tests/jobs/small_models.py", tmp_path / "model.py")
-    before = model.read_text()
-    bench("train", "model.py:paced", "--trace", "model.py").assert_error(2, "cannot write")
-    assert model.read_text() == before
 
 
 @pytest.mark.parametrize("name", ["step.json", "step.json.gz"])

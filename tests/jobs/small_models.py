@@ -49,6 +49,11 @@ def hungry():
     return _with(lambda size: torch.ones(size, 5_000_000))
 
 
+def convolving():
+    layers = (nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, CLASSES, 6), nn.Flatten())
+    return nn.Sequential(*layers), lambda size: (torch.randn(size, 3, 8, 8), make_batch(size)[1])
+
+
 def diverging():
     return *plain(), lambda output, _labels: output.sum() / 0
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from iopath_bench.bench.worker.profiling import sample_flops
 from iopath_bench.models.catalog import find_model
 from iopath_bench.models.device import Device
-from iopath_bench.models.tasks import build_task, fluid, ppo
+from iopath_bench.models.tasks import build_task, fluid, start_simulation
 from iopath_bench.models.training import Method, TrainingStep, blocks_of
 
 CPU = Device("cpu")
@@ -31,19 +31,20 @@ def test_the_vortex_decays_as_the_navier_stokes_equations_say(monkeypatch):
     # So slow a flow is linear: its energy falls as exp(-2 viscosity k² t), with k² = 3 (2π/edge)².
     monkeypatch.setattr(fluid, "_PEAK_SPEED", 0.002)
     edge, steps = 32, 150
-    solver = fluid.Solver(edge, CPU.target, 1, compiled=False)
+    solver = start_simulation(find_model("fluid3d", edge), CPU.target, 1, compiled=False)
 
     def energy_after(count):
         for _ in range(count):
             solver.step()
-        return solver.kinetic_energy()
+        return float(torch.stack(fluid._moments(solver._populations)[1]).double().square().mean())
 
     rate = math.log(energy_after(30) / energy_after(steps)) / steps
     assert rate == pytest.approx(2 * fluid.VISCOSITY * 3 * (2 * math.pi / edge) ** 2, rel=0.03)
 
 
 def test_ppo_learns_to_balance_a_pendulum():
-    learner = ppo.Learner("InvertedPendulum-v5", 128, CPU.target, 8, compiled=False)
+    pendulum = replace(find_model("ppo", 128), builders={"torch": "InvertedPendulum-v5"})
+    learner = start_simulation(pendulum, CPU.target, 8, compiled=False)
     learner.step()
     at_first = fmean(learner.returns)
     for _ in range(14):

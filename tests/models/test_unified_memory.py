@@ -11,12 +11,15 @@ import psutil
 import pytest
 import torch
 
+from iopath_bench.bench.messages import RunCase
 from iopath_bench.bench.record.models import MaxBatchCase
-from iopath_bench.bench.worker import int8, max_batch, work
+from iopath_bench.bench.worker import max_batch, session
+from iopath_bench.bench.worker.engines import onnxruntime
 from iopath_bench.core.profiles import load_profile
 from iopath_bench.models import unified_memory
 from iopath_bench.models.device import Device
-from iopath_bench.models.tasks.contract import Task, cross_entropy
+from iopath_bench.models.tasks import Task, cross_entropy
+from tests.support.channels import Inbox
 
 TOTAL_BYTES, AVAILABLE_BYTES, SPARE_BYTES = 128_000_000, 50_000_000, 40_000_000
 
@@ -65,7 +68,7 @@ def search(monkeypatch):
     """Runs max-batch's own search, and gives the sizes that fitted and that were made."""
 
     def run(gpu, *, step_bytes, input_bytes=4):
-        made, events = [], []
+        made = []
 
         def make_batch(size):
             made.append(size)
@@ -77,17 +80,16 @@ def search(monkeypatch):
             gpu.allocate(len(batch[0]) * step_bytes)
 
         train.optimizer = SimpleNamespace(zero_grad=bool)
-        monkeypatch.setattr(work, "Device", lambda *_: gpu)
-        monkeypatch.setattr(torch, "get_device_module", lambda _: gpu)
-        monkeypatch.setattr(work, "build_task", lambda _: task)
+        monkeypatch.setattr(session, "Device", lambda *_: gpu)
+        monkeypatch.setattr(session, "build_task", lambda _: task)
         monkeypatch.setattr(max_batch, "TrainingStep", lambda *_: train)
-        monkeypatch.setattr(max_batch, "Meter", gpu.nothing)
         monkeypatch.setattr(max_batch, "gc", SimpleNamespace(collect=bool))
         settings = {"precision": "fp32", "mode": "standard", "batch_size": None, "input_size": 8}
         case = MaxBatchCase(model="resnet18", device="cuda", **settings)
-        job = SimpleNamespace(settings=load_profile().bench, threads=torch.get_num_threads())
-        case = max_batch.run(case, job, SimpleNamespace(progress=bool, send=events.append))
-        return case, max(one.size for one in events if one.obstacle is None), max(made)
+        threads = torch.get_num_threads()
+        job = RunCase(case=case, settings=load_profile().bench, threads=threads, clock_origin_s=0)
+        case = max_batch.run(case, job, Inbox())
+        return case, case.largest_batch, max(made)
 
     return run
 
@@ -115,4 +117,4 @@ def test_onnx_runtime_has_the_same_cap(monkeypatch, is_integrated, cap):
 
     libcuda = SimpleNamespace(cuInit=int, cuDeviceGet=lambda *_: 0, cuDeviceGetAttribute=attribute)
     monkeypatch.setattr(ctypes, "CDLL", lambda _: libcuda)
-    assert int8._settings("CUDAExecutionProvider") == cap
+    assert onnxruntime._settings("CUDAExecutionProvider") == cap

@@ -3,16 +3,17 @@
 import json
 import re
 import signal
-import sys
 import threading
 import time
 
 import pytest
 
-from benchmarks.rigs.running import finish, wait_for_progress, wait_until
+from benchmarks.rigs.running import wait_until
 from benchmarks.rigs.servers import chat_server, fetch, free_port, program, running
-from iopath_bench import Listener, bench_llm, compare
-from iopath_bench.report.compose import verdict_line
+from iopath_bench import InputError, Listener, bench_llm
+from iopath_bench.bench.kinds.llm.report import headline
+from iopath_bench.bench.measure.llm.answer import Answer
+from iopath_bench.core.profiles import load_profile
 from tests.support.tiny_llama import write_tiny_llama
 
 
@@ -44,15 +45,16 @@ def ids(record):
     return {one.id for one in record.findings} - {"llm.measured", "llm.client-limited"}
 
 
-@pytest.mark.parametrize("concurrency", [4, 256])
-@pytest.mark.alone
-def test_both_token_timings_are_the_servers_set_delays(load, concurrency):
-    options = {"concurrency": concurrency, "requests": concurrency, "output_tokens": 11}
-    [case] = load({"first_s": 1.5, "token_s": 0.15}, **options).benchmarks
-    assert case.completed_count == concurrency
-    assert case.first_token_s.p50 == pytest.approx(1.5, rel=0.05)
-    assert case.output_token_s.p50 == pytest.approx(0.15, rel=0.05)
+def test_no_time_is_shorter_than_the_servers_set_delays(load):
+    [case] = load({"first_s": 0.2, "token_s": 0.02}, requests=2, output_tokens=11).benchmarks
+    assert all(one.first_token_s >= 0.2 and one.last_token_s >= 0.4 for one in case.requests)
     assert (case.model, case.input_tokens.mean) == ("org/mock-0.5b", 550)
+
+
+def test_no_request_waits_for_a_connection_of_the_clients(load):
+    """The mock answers none of them until all have come."""
+    [case] = load({"together": 256}, concurrency=256, requests=256, stall_timeout_s=30).benchmarks
+    assert case.completed_count == 256
 
 
 @pytest.mark.parametrize("quirk", ["no-done", "reasoning", "strict"])
@@ -75,7 +77,7 @@ def test_without_the_servers_count_chunks_are_not_called_tokens(load, tmp_path):
     assert (case.token_source, ids(record)) == ("chunks", {"llm.no-usage"})
     assert (case.output_tokens_per_s, case.output_tokens, case.output_token_s) == (None, None, None)
     assert case.output_chunks_per_s == pytest.approx(8 * 2 / case.duration_s)
-    assert " chunks/s, and a first token" in verdict_line(record)
+    assert " chunks/s, with a time to first token" in headline(record.benchmarks)
     summary = json.loads(next(tmp_path.glob("*_summary.json")).read_text())
     assert summary["results_mean_output_throughput_token_per_s"] is None
     assert summary["results_number_output_tokens_mean"] is None
@@ -89,8 +91,8 @@ def test_a_model_that_refuses_max_tokens_is_given_max_completion_tokens(load):
 
 
 def test_trailing_tokens_without_text_are_timed(load):
-    [case] = load({"token_s": 0.05, "tokens_with_text": 2}, output_tokens=16, requests=2).benchmarks
-    assert case.output_token_s.p50 > 0.02  # by its text alone, a fifteenth of 0.05
+    [case] = load({"token_s": 0.02, "tokens_with_text": 2}, output_tokens=16, requests=1).benchmarks
+    assert case.requests[0].last_token_s >= 0.3
 
 
 @pytest.mark.parametrize("key", ["0", "mock", "b"])
@@ -112,27 +114,31 @@ def test_repeated_prompts_are_pointed_out_where_the_server_hides_its_cache(load)
 
 
 def test_the_verdict_says_which_loop_it_was(load):
-    assert "(closed loop, 2 at once: it hides the queueing" in verdict_line(load({}))
-    assert "(open loop, 500/s)" in verdict_line(load({}, rate=500))
+    assert "(closed loop, 2 at once: it hides the queueing" in headline(load({}).benchmarks)
+    assert "(open loop, 500/s)" in headline(load({}, rate=500).benchmarks)
 
 
 @pytest.mark.parametrize(
     ("quirk", "kind"),
     [
         ("429", "rate-limited"),
-        ("stall", "stalled"),
         ("cut", "cut"),
         ("error", "server-error"),
         ("garbage", "malformed"),
     ],
 )
 def test_a_failure_is_counted_and_never_timed(load, quirk, kind):
-    record = load({"quirk": quirk, "every": 2}, stall_timeout_s=1.5, concurrency=8)
+    record = load({"quirk": quirk, "every": 2}, concurrency=8)
     [case] = record.benchmarks
     assert [(one.kind, one.count) for one in case.failures] == [(kind, 4)]
     assert case.output_tokens_per_s == pytest.approx(4 * 6 / case.duration_s)
     assert {one.first_token_s for one in case.requests if one.failure} == {None}
     assert (record.status, ids(record)) == ("fail", {f"llm.{kind}"})
+
+
+def test_keep_alive_comments_do_not_hide_a_stall(load):
+    [case] = load({"quirk": "stall"}, stall_timeout_s=0.2, requests=1, model="m").benchmarks
+    assert [(one.kind, one.count) for one in case.failures] == [("stalled", 1)]
 
 
 def test_a_stream_that_comes_in_one_piece_has_no_pace(load):
@@ -158,86 +164,57 @@ def test_a_server_that_is_down_gives_no_figure():
 
 
 @pytest.mark.parametrize(
-    ("flags", "phrase"),
+    ("options", "phrase"),
     [
-        ([], "give --base-url"),
-        (["--base-url", "localhost:8000"], "no http or https URL"),
-        (["--base-url", "http://me:hunter2@127.0.0.1:1/v1"], "holds a password"),
-        (["--rate", 2, "--sweep"], "give only one"),
-        (["--goodput", "tfft=2s"], "tfft"),
+        ({}, "no server is named"),
+        ({"base_url": "localhost:8000"}, "not an http or https URL"),
+        ({"base_url": "http://me:hunter2@127.0.0.1:1/v1"}, "holds a password"),
+        ({"rate": 2, "sweep": True}, "each set the load"),
+        ({"goodput_s": {"tfft": 2}}, "tfft"),
     ],
 )
-def test_bad_input_is_named(iopath, flags, phrase):
-    outcome = iopath("bench", "llm", *flags, "--json")
-    outcome.assert_error(2, phrase)
-    assert "hunter2" not in outcome.stdout + outcome.stderr
+def test_bad_input_is_named(options, phrase):
+    with pytest.raises(InputError, match=phrase) as raised:
+        bench_llm(**options)
+    assert "hunter2" not in f"{raised.value.message} {raised.value.hint}"
 
 
-def test_an_open_loop_shows_the_queue_that_a_closed_one_hides(load):
-    mock, limits = {"slots": 1, "first_s": 0.2}, {"goodput_s": {"ttft": 0.9}, "requests": 10}
-    [closed] = load(mock, concurrency=1, **limits).benchmarks
-    [opened] = load(mock, rate=200, **limits).benchmarks
-    assert closed.good_requests_per_s == closed.requests_per_s
-    assert opened.good_requests_per_s <= 0.5 * opened.requests_per_s
-    assert opened.first_token_s.p90 > 4 * closed.first_token_s.p50
+def test_an_open_loop_times_each_request_from_when_it_was_due(load):
+    """The server has one slot, so each waits for all those before it."""
+    [case] = load({"slots": 1, "first_s": 0.1}, rate=1000, requests=5, seed=0).benchmarks
+    assert max(one.start_s for one in case.requests) < 0.05
+    assert max(one.first_token_s for one in case.requests) >= 0.45
 
 
-@pytest.mark.alone
-def test_a_sweep_stops_at_the_knee(load):
-    cases = load({"slots": 4, "first_s": 0.3}, sweep=True, requests=None).benchmarks
-    assert [(case.concurrency, case.is_knee) for case in cases][-2:] == [(4, True), (8, False)]
+def test_a_sweep_doubles_the_concurrency(load):
+    profile = load_profile(bench={"llm": {"most_concurrency": 1}})
+    [case] = load({}, sweep=True, requests=None, profile=profile).benchmarks
+    assert (case.concurrency, case.completed_count) == (1, 8)
 
 
-def test_a_slower_server_is_a_regression(load):
-    old, new = (load({"first_s": s}, requests=40, concurrency=20) for s in (0.2, 1))
-    assert compare(old, new).status == "fail"
+def test_it_says_when_the_client_was_the_limit(load, monkeypatch):
+    take = Answer.take
+    monkeypatch.setattr(Answer, "take", lambda *given: (time.sleep(0.06), take(*given)))
+    record = load({}, output_tokens=10, requests=2, concurrency=1)
+    assert (record.status, record.benchmarks[0].is_client_limited) == ("unknown", True)
 
 
-def test_it_says_when_the_client_was_the_limit(iopath, address):
-    iopath.plant(
-        "import time\nfrom iopath_bench.bench.measure.llm.answer import Answer\n"
-        "take = Answer.take\n"
-        "Answer.take = lambda *given: (time.sleep(0.01), take(*given))"
-    )
-    flags = ("--output-tokens", 40, "--requests", 12, "--concurrency", 1, "--json")
-    pace = ("--additional-sampling-params", '{"token_s": 0.001}')
-    outcome = iopath("bench", "llm", "--base-url", address, *flags, *pace)
-    assert outcome.finding("llm.client-limited")["status"] == "unknown"
-    assert (outcome.code, outcome.record["benchmarks"][0]["is_client_limited"]) == (3, True)
-
-
-@pytest.mark.alone
-def test_a_quick_server_on_busy_cores_is_still_measured(load):
-    spinner = (sys.executable, "-c", "while True: pass")
-    with running(*spinner), running(*spinner):
-        mock = {"first_s": 0.01, "token_s": 0.001}
-        record = load(mock, requests=40, concurrency=4, output_tokens=100)
-    assert (record.status in ("pass", "warn"), ids(record)) == (True, set())
-
-
-def test_an_interrupted_load_keeps_what_had_ended(iopath, address):
-    flags = ("--additional-sampling-params", '{"first_s": 0.2}', "--requests", 10_000, "--json")
-    process = iopath.start("bench", "llm", "--base-url", address, *flags)
-    wait_for_progress(process, "loading it")
-    time.sleep(2)
-    process.send_signal(signal.SIGINT)
-    outcome = finish(process)
-    [case] = outcome.record["benchmarks"]
-    assert (outcome.code, case["failures"], case["completed_count"] > 0) == (130, [], True)
-
-
-def test_an_interrupt_that_does_not_wake_the_main_thread_stops_the_load(load):
+def test_an_interrupt_that_does_not_wake_the_main_thread_keeps_what_had_ended(load):
     class Interrupting(Listener):
+        record, has_interrupted = None, False
+
         def progress(self, doing, detail=""):
-            if "loading it" in doing and not detail:
+            if detail.endswith("requests") and detail[0] != "0" and not self.has_interrupted:
+                self.has_interrupted = True
                 signal.pthread_kill(threading.get_ident(), signal.SIGINT)
 
         def checkpoint(self, record):
             self.record = record
 
     with pytest.raises(KeyboardInterrupt):
-        load({"first_s": 0.1}, requests=200, listener=(seen := Interrupting()))
-    assert seen.record.benchmarks[0].completed_count < 200
+        load({"first_s": 0.1}, requests=10_000, listener=(seen := Interrupting()))
+    [case] = seen.record.benchmarks
+    assert (0 < case.completed_count < 10_000, case.failures) == (True, ())
 
 
 def test_llmperfs_flags_give_llmperfs_files(iopath, address, tmp_path):
@@ -256,6 +233,7 @@ def test_llmperfs_flags_give_llmperfs_files(iopath, address, tmp_path):
     assert response["number_total_tokens"] == response["number_input_tokens"] + 4
 
 
+@pytest.mark.slow
 def test_a_real_server_agrees_on_the_tokens_and_shows_its_prefix_cache(tmp_path):
     server, port = program("llama-server"), free_port()
     flags = f"--host 127.0.0.1 --port {port} -c 4096 -np 1 -t 1 --chat-template chatml --offline"

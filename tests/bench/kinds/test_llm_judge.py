@@ -1,15 +1,19 @@
+from types import SimpleNamespace
+
 import pytest
 from msgspec.structs import replace
 
-from iopath_bench.bench.judge.serving import serving_findings
-from iopath_bench.bench.judge.serving_figures import with_figures
+from iopath_bench import compare
+from iopath_bench.bench import kind
+from iopath_bench.bench.kinds import llm
+from iopath_bench.bench.kinds.llm.report import headline
 from iopath_bench.bench.measure.llm.load import p90_by_time
 from iopath_bench.bench.record.llm import Client, LlmCase, Request
-from iopath_bench.bench.report.llm import headline
 from iopath_bench.core.findings import overall_status
 from iopath_bench.core.profiles import load_profile
+from tests.support.records import record
 
-SETTINGS = load_profile().bench.llm
+SETTINGS = load_profile().bench
 
 
 def load(
@@ -32,8 +36,8 @@ def load(
 
 
 def judged(*loads, **changes):
-    cases = with_figures(loads, settings := replace(SETTINGS, **changes))
-    return cases, overall_status(serving_findings(cases, settings))
+    cases, findings = kind.judged(loads, replace(SETTINGS, llm=replace(SETTINGS.llm, **changes)))
+    return cases, overall_status(findings)
 
 
 @pytest.mark.parametrize(
@@ -86,3 +90,20 @@ def test_the_clients_own_limit_is_not_the_servers_knee(last, knees):
 def test_a_pace_that_was_not_measured_meets_no_limit(tokens, limits, good_per_s, expected):
     [case], status = judged(load(tokens=tokens), goodput_s=limits)
     assert (case.good_requests_per_s, status) == (good_per_s, expected)
+
+
+def test_a_slower_server_is_a_regression():
+    old, new = (judged(load(count=40, duration_s=s, end_s=s / 10))[0] for s in (10, 50))
+    assert compare(*(record("bench", benchmarks=one) for one in (old, new))).status == "fail"
+
+
+@pytest.mark.parametrize(
+    ("busy", "expected"), [(lambda _: 0.1, [1, 2, 4, 8]), (lambda n: 0.4 * n, [1, 2])]
+)
+def test_a_sweep_stops_past_the_knee_or_at_the_clients_limit(busy, expected):
+    """The server has four slots."""
+    done, settings = [], replace(SETTINGS, llm=replace(SETTINGS.llm, sweep=True))
+    runner = SimpleNamespace(settings=settings, cases_of=lambda _: judged(*done)[0])
+    for concurrency, _, _ in llm._loads(runner):
+        done.append(load(concurrency, count=10 * min(concurrency, 4), busy=busy(concurrency)))
+    assert [case.concurrency for case in done] == expected

@@ -5,13 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
+from iopath_bench.bench import kind
 from iopath_bench.bench.bisection import largest
 from iopath_bench.bench.catalog.accelerators import peak_flops_per_s
-from iopath_bench.bench.judge.conclusions import with_conclusions
-from iopath_bench.bench.judge.findings import bench_findings
+from iopath_bench.bench.kinds import accuracy, train
 from iopath_bench.bench.record import models as cases
 from iopath_bench.bench.record.cases import Telemetry
-from iopath_bench.bench.report import accuracy, train
 from iopath_bench.core.profiles import load_profile
 
 SETTINGS = load_profile().bench
@@ -26,9 +25,8 @@ BASICS = {
 
 
 def judged(case):
-    [case] = with_conclusions([case], None)
-    findings = (one for one in bench_findings([case], SETTINGS) if one.id != "bench.measured")
-    return case, {finding.id: finding for finding in findings}
+    [case], findings = kind.judged([case], SETTINGS)
+    return case, {one.id: one for one in findings if one.id != "bench.measured"}
 
 
 def test_the_scores_are_scikit_learns():
@@ -60,7 +58,7 @@ def test_labels_that_seem_not_to_be_the_weights_give_no_score():
     case, found = judged(scored(4))
     assert (case.scores, case.tiers[0].scores, case.tiers[0].classes) == (None, None, ())
     assert found["bench.near-chance"].status == "unknown"
-    [table] = accuracy.view([case])
+    [table] = accuracy.KIND.view([case])
     assert "%" not in str(table.rows)
     case, found = judged(scored(5))
     assert (case.scores.accuracy_fraction, found) == (0.05, {})
@@ -68,10 +66,9 @@ def test_labels_that_seem_not_to_be_the_weights_give_no_score():
 
 def test_a_collapse_in_one_precision_is_scored_once_another_vouches_for_the_labels():
     collapsed, _ = judged(scored(1, "fp16"))
-    collapsed, _ = both = with_conclusions([collapsed, scored(80)], None)
+    (collapsed, _), findings = kind.judged([collapsed, scored(80)], SETTINGS)
     assert collapsed.lost_accuracy_fraction == pytest.approx(0.79)
-    found = {one.id for one in bench_findings(both, SETTINGS)}
-    assert found == {"bench.accuracy-lost", "bench.measured"}
+    assert {one.id for one in findings} == {"bench.accuracy-lost", "bench.measured"}
 
 
 @given(st.integers(0, 5000), st.integers(1, 5000), st.sampled_from([1, 2]))
@@ -82,7 +79,7 @@ def test_the_search_finds_the_limit_from_anywhere(limit, start, stride):
         tried.append(size)
         return size <= limit
 
-    assert largest(fits, start=start, stride=stride, most=4096) == min(limit, 4096)
+    assert largest(fits, start=start, stride=stride, limit=4096) == min(limit, 4096)
     assert len(tried) == len(set(tried)) <= 26
     assert limit >= 4096 or limit + 1 in tried
 
@@ -105,7 +102,7 @@ def test_only_a_known_card_and_precision_have_a_peak(name, tflops):
     ("seen", "finding", "cause"),
     [
         ({"other_gpu_processes": 1}, "bench.shared-gpu", "another process"),
-        ({"throttles": ("software-thermal",)}, "bench.throttled", "heat or power"),
+        ({"throttles": ("software-thermal",)}, "bench.throttled", "thermal or power"),
         ({"lowest_temperature_c": 50, "highest_temperature_c": 57}, "bench.temperature", "warming"),
         ({"other_cores": 1.5}, "bench.unsteady", "other load"),
     ],
@@ -140,7 +137,9 @@ def test_a_rate_that_the_host_set_is_not_passed_off_as_the_cards(busy, provider,
 
 def test_a_small_share_of_the_peak_is_not_shown_as_none():
     flops = {"flops_per_s": 3.2e12, "peak_flops_per_s": 989e12}
-    [table] = train.view([cases.TrainCase(**BASICS, mode="mixed", samples_per_s=1404.0, **flops)])
+    [table] = train.KIND.view(
+        [cases.TrainCase(**BASICS, mode="mixed", samples_per_s=1404.0, **flops)]
+    )
     assert "3.2 (<1%)" in table.rows[0]
 
 
@@ -187,6 +186,7 @@ def test_a_days_soak_tells_a_drift_from_noise_and_from_one_step(series, change, 
     points = tuple(point(n / 30) for n in range(720))
     case, findings = judged(cases.SoakCase(**BASICS, mode="mixed", planned_s=86_400, points=points))
     assert findings.keys() == expected
+    assert all(one.interval.low <= one.per_hour <= one.interval.high for one in case.slopes)
     if "soak.decay" in expected:
         assert case.slopes[0].interval.low < -10 < case.slopes[0].interval.high
 
@@ -195,7 +195,7 @@ def test_a_kernels_signature_is_cut_to_the_part_that_tells_it_apart():
     add = "void at::native::(anonymous namespace)::each<8, at::native::add<c10::BFloat16>>("
     names = (add + "int, " * 30, "aten::addmm")
     kernels = tuple(cases.Kernel(name=name, calls=1, time_fraction=0.5) for name in names)
-    _, table, _ = train.view([cases.TrainCase(**BASICS, mode="mixed", kernels=kernels)])
+    _, table, _ = train.KIND.view([cases.TrainCase(**BASICS, mode="mixed", kernels=kernels)])
     long, short = (row[0] for row in table.rows)
     assert long.startswith("each<8, add<BFloat16>>(int")
     assert (len(long), long[-1], short) == (66, "…", "aten::addmm")
