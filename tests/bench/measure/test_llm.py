@@ -194,8 +194,8 @@ def test_a_sweep_doubles_the_concurrency(load):
 
 def test_it_says_when_the_client_was_the_limit(load, monkeypatch):
     take = Answer.take
-    monkeypatch.setattr(Answer, "take", lambda *given: (time.sleep(0.06), take(*given)))
-    record = load({}, output_tokens=10, requests=2, concurrency=1)
+    monkeypatch.setattr(Answer, "take", lambda *given: (time.sleep(0.05), take(*given)))
+    record = load({}, output_tokens=10, requests=3, concurrency=1)
     assert (record.status, record.benchmarks[0].is_client_limited) == ("unknown", True)
 
 
