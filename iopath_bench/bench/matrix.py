@@ -52,7 +52,8 @@ class Grid:
     def _modes(self) -> list[tuple[Mode, Precision]]:
         """`standard` is fp32 or tf32, and `mixed` the others. The rest can have any."""
         asked = self.matrix.precisions
-        precisions = ["fp32"] if self.model.is_simulation and not asked else self.precisions
+        is_fp32 = self.model.is_simulation and not asked
+        precisions: Sequence[Precision] = ["fp32"] if is_fp32 else self.precisions
         if not self.matrix.modes:
             return [("standard" if one in FULL_PRECISIONS else "mixed", one) for one in precisions]
         own: dict[Mode, Sequence[Precision]] = {

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
@@ -117,7 +117,7 @@ class Runner:
         return found
 
     def work(
-        self, job: Job, title: str = "", ranks: int | None = None, **hooks: Callable[..., None]
+        self, job: Job, title: str = "", ranks: int | None = None, **hooks: Any
     ) -> list[Message]:
         """In a fresh worker; with `ranks`, in that many under torchrun."""
 

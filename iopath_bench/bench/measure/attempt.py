@@ -47,8 +47,9 @@ class Attempt(Generic[M]):
     def run(self, on_point: Callable[[SoakPoint], None] | None = None, **options: Any) -> M:
         """Whatever stops the case is in the case. Only bad input, or a refused lock, raises."""
         runner, case = self._runner, self._case
-        options = {"threads": runner.threads(case.rank_count), "case": case} | options
-        job = RunCase(settings=runner.settings, clock_origin_s=runner.run.clock_origin_s, **options)
+        options.setdefault("threads", runner.threads(case.rank_count))
+        options |= {"case": case, "settings": runner.settings}
+        job = RunCase(clock_origin_s=runner.run.clock_origin_s, **options)
 
         def take(event: Message) -> None:
             match event:

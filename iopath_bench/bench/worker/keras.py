@@ -39,8 +39,13 @@ def run(case: TrainCase, job: RunCase, channel: Channel) -> TrainCase:
     if use_gpu:
         channel.send(UsingGpu(gpu.current_address()))
     channel.progress(f"building {case.model}")
-    method = {"xla": case.compiled, "accumulation": case.accumulation}
-    trainer = framework.Trainer(model, use_gpu=use_gpu, precision=_DTYPES[case.precision], **method)
+    trainer = framework.Trainer(
+        model,
+        use_gpu=use_gpu,
+        precision=_DTYPES[case.precision],
+        xla=case.compiled,
+        accumulation=case.accumulation,
+    )
     images = keras.random.normal((case.batch_size, model.input_size, model.input_size, 3))
     labels = keras.random.randint((case.batch_size,), 0, model.class_count)
     batch, meter = trainer.to_device((images, labels)), Meter(job, channel)

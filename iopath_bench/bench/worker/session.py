@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -43,7 +43,7 @@ class Ranks:
         store = f"file://{os.path.join(tempfile.gettempdir(), 'ranks')}"
         dist.init_process_group(self.backend, store, rank=self.rank, world_size=self.count)
         # On the CPUs, so that agreeing does not wait for a GPU's queue.
-        self._hosts = dist.new_group(backend="gloo")
+        self._hosts: Any = dist.new_group(backend="gloo")
 
     def agree(self, value: float) -> float:
         """Rank 0's."""

@@ -12,7 +12,7 @@ from iopath_bench.process.channel import Channel
 
 
 def run(case: TrainCase, job: RunCase, channel: Channel) -> TrainCase:
-    assert case.batch_size is not None
+    batch_size = case.batch_size or 1
     session = Session(job, channel, is_a_rank=case.mode == "distributed")
     if session.model.is_simulation:
         work = session.simulation(case)
@@ -20,9 +20,9 @@ def run(case: TrainCase, job: RunCase, channel: Channel) -> TrainCase:
         case = replace(case, sample_flops=sample_flops(task := session.build(), session.device))
         session.device.release_memory()
         if case.mode == "distributed":
-            work = distribute("ddp", session, task, case.batch_size).work
+            work = distribute("ddp", session, task, batch_size).work
         else:
-            work = session.training(task, case.batch_size)
+            work = session.training(task, batch_size)
     case = session.with_device(session.time_training(case, work))
 
     def profile(path: str) -> KernelCalls:

@@ -4,13 +4,13 @@ Each is a module here with `load(task, session, calibration)`, which gives an `E
 """
 
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from typing import Any, Protocol
 
 from torch import Tensor
 
 from iopath_bench.bench.worker.session import Session
 from iopath_bench.models.tasks import Task
-from iopath_bench.process.importing import import_heavy
 
 
 class Engine(Protocol):
@@ -33,5 +33,5 @@ class Engine(Protocol):
 def load_engine(task: Task, session: Session, calibration: Iterable[Tensor]) -> Engine:
     """`calibration` is drawn on only by one that quantises."""
     name = "onnxruntime" if session.job.case.precision == "int8" else "eager"
-    engine: Engine = import_heavy(f"{__name__}.{name}").load(task, session, calibration)
+    engine: Engine = import_module(f"{__name__}.{name}").load(task, session, calibration)
     return engine
