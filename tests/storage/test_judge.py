@@ -3,16 +3,18 @@ import pytest
 from iopath_bench.core.profiles import load_profile
 from iopath_bench.data.record import FileSizes
 from iopath_bench.pcie.record import DeviceLink
-from iopath_bench.storage.judge.blind_spots import blind_spot_findings
-from iopath_bench.storage.judge.bursts import after_fading, is_fading
-from iopath_bench.storage.judge.caches import cache_findings, with_memory_marked
-from iopath_bench.storage.judge.estimates import estimate, has_levelled_off, with_knee
-from iopath_bench.storage.judge.findings import result_findings
+from iopath_bench.storage.judge.caches import (
+    blind_spot_findings,
+    cache_findings,
+    with_memory_marked,
+)
+from iopath_bench.storage.judge.estimates import estimate, has_levelled_off, sweep_of
 from iopath_bench.storage.judge.limits import limit_findings
-from iopath_bench.storage.record import StorageResult, Sweep
+from iopath_bench.storage.judge.results import after_fading, is_fading, result_findings
+from iopath_bench.storage.record import StorageResult
 from iopath_bench.storage.workloads import storage_workloads
 from iopath_bench.system.record.pci import Link
-from iopath_bench.system.record.volume import Layer, Volume
+from iopath_bench.system.record.volume import IoLimit, Layer, Volume
 
 SETTINGS = load_profile().storage
 ADDRESS = "0000:01:00.0"
@@ -95,6 +97,13 @@ def test_the_speed_is_set_beside_the_link(bytes_per_s, status, expected):
     found = list(limit_findings(results, volume(link_bytes_per_s=3.94e9), [link]))
     assert [(finding.id, finding.status) for finding in found] == expected
     assert all("this Gen3 x4 slot" in finding.message for finding in found)
+
+
+@pytest.mark.parametrize(("bytes_per_s", "status"), [(19e6, "warn"), (9e6, "pass")])
+def test_a_cgroups_cap_warns_where_it_is_what_was_measured(bytes_per_s, status):
+    place = volume(io_limits=(IoLimit(device="loop0", read_bytes_per_s=20e6),))
+    [found] = limit_findings([reads("sequential-read", bytes_per_s)], place, [])
+    assert (found.id, found.subject, found.status) == ("storage.cgroup-limit", "loop0", status)
 
 
 @pytest.mark.parametrize(("share", "expected"), [(1.0, []), (0.2, ["storage.cached"])])
@@ -189,4 +198,4 @@ def test_the_sweep_finds_where_more_readers_stop_helping(rates, levelled, enough
     results = [reads("small-files", rate, threads=2**step) for step, rate in enumerate(rates)]
     sizes = FileSizes(path="", sampled_count=1, mean_bytes=1, p10_bytes=1, p90_bytes=1)
     assert has_levelled_off(results) == levelled
-    assert with_knee(Sweep(sizes=sizes), results).enough_readers == enough
+    assert sweep_of(sizes, results).enough_readers == enough

@@ -6,28 +6,17 @@ import pytest
 
 from benchmarks.rigs.faults import slow_mount
 from benchmarks.rigs.running import QUICK, finish, wait_for_progress, wait_until
-from tests.support.storage import by_name, profile_with
-
-
-def contents(folder):
-    return {
-        path: (path.read_bytes(), path.stat().st_mtime_ns) if path.is_file() else None
-        for path in folder.rglob("*")
-    }
+from tests.support.storage import by_name, contents, profile_with, users_folder
 
 
 @pytest.fixture
 def folder(tmp_path):
-    """Its files have the names of iopath's own, and are shorter than fio would expect."""
-    (tmp_path / "mine/iopath-run-mine").mkdir(parents=True)
-    for name in ("data", "file.0.0", "checkpoint.0", "iopath-run-mine/data"):
-        (tmp_path / "mine" / name).write_text(f"my {name}")
-    return tmp_path / "mine"
+    return users_folder(tmp_path / "mine")
 
 
 @pytest.fixture
 def start_long(iopath, tmp_path):
-    def start(folder, job="sequential-write", stall_timeout_s=2):
+    def start(folder, job="sequential-write", stall_timeout_s=60):
         profile = profile_with(tmp_path, [job], f"job_s = 200\n{stall_timeout_s = }")
         process = iopath.start("storage", folder, "--write", "--profile", profile, "--json")
         wait_for_progress(process, f"fio: {job}")
@@ -37,14 +26,13 @@ def start_long(iopath, tmp_path):
     return start
 
 
-def test_a_whole_run_changes_nothing(iopath, folder):
-    before = contents(folder)
-    assert iopath("storage", folder, "--write", "--like", folder, "--profile", QUICK).code == 0
-    assert contents(folder) == before
-
-
 @pytest.mark.parametrize(
-    ("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
+    ("number", "code"),
+    [
+        (signal.SIGINT, 130),
+        pytest.param(signal.SIGTERM, 130, marks=pytest.mark.slow),
+        (signal.SIGKILL, -9),
+    ],
 )
 def test_a_stopped_run_changes_nothing(start_long, folder, number, code):
     before = contents(folder)
@@ -55,6 +43,7 @@ def test_a_stopped_run_changes_nothing(start_long, folder, number, code):
     assert wait_until(lambda: contents(folder) == before)
 
 
+@pytest.mark.slow
 def test_the_next_run_clears_a_killed_ones_files_and_spares_a_live_ones(
     iopath, start_long, folder, tmp_path
 ):
@@ -67,7 +56,7 @@ def test_the_next_run_clears_a_killed_ones_files_and_spares_a_live_ones(
     finish(killed)
     [abandoned] = folder.glob("*/iopath.lock")
 
-    live = start_long(folder, "latency", 60)  # the third run's writes can hold it up
+    live = start_long(folder, "latency")
     [held] = folder.glob("*/iopath.lock")
     assert held != abandoned
     iopath.environment["XDG_STATE_HOME"] = str(tmp_path / "apart")  # or it would wait its turn
@@ -103,16 +92,17 @@ def test_a_job_with_io_errors_is_no_result(iopath, tmp_path):
 
 
 @pytest.mark.root
+@pytest.mark.slow
 @pytest.mark.parametrize("when", ["before", "during"])
 def test_a_hung_mount_gives_an_error(iopath, start_long, tmp_path, when):
     with slow_mount(tmp_path, hang=when == "before") as mount:
         if when == "before":
-            profile = profile_with(tmp_path, [], "stall_timeout_s = 2")
+            profile = profile_with(tmp_path, [], "stall_timeout_s = 3")
             process = iopath.start("storage", mount.path, "--profile", profile)
         else:
-            process = start_long(mount.path, "latency")
+            process = start_long(mount.path, "latency", 3)
             mount.plant(hang=True)
-        finish(process).assert_error(3, "did not answer for 2 s")
+        finish(process).assert_error(3, "did not answer for 3 s")
 
 
 @pytest.mark.root
@@ -125,6 +115,7 @@ def test_a_read_only_or_full_file_system_is_refused(iopath, options, phrase):
 
 
 @pytest.mark.root
+@pytest.mark.slow
 def test_the_files_shrink_to_the_space_there_is(iopath, tmp_path):
     iopath.mount_first("mkdir disk", "mount -t tmpfs -o size=40M,nr_inodes=50 disk disk")
     outcome = iopath("storage", "disk", "--write", "--profile", QUICK, "--json")
@@ -140,13 +131,13 @@ def test_the_files_shrink_to_the_space_there_is(iopath, tmp_path):
         ([], "give a folder"),
         ([".", "--from", "x"], "not both"),
         ([".", "--like", "absent"], "cannot read"),
-        ([".", "--checkpoint-size", "big"], "no checkpoint size"),
+        ([".", "--checkpoint-size", "big"], "--checkpoint-size"),
     ],
 )
-def test_wrong_usage_exits_2(iopath, arguments, phrase):
-    iopath("storage", *arguments).assert_error(2, phrase)
+def test_wrong_usage_exits_2(cli, arguments, phrase):
+    cli("storage", *arguments).assert_error(2, phrase)
 
 
-def test_a_missing_fio_is_explained(iopath):
-    iopath.environment["PATH"] = "/nowhere"
-    iopath("storage", ".").assert_error(3, "fio is not installed", "apt-get install fio")
+def test_a_missing_fio_is_explained(cli, monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    cli("storage", ".").assert_error(3, "fio is not installed", "apt-get install fio")

@@ -14,3 +14,18 @@ def profile_with(folder, jobs, storage_settings=""):
 
 def by_name(outcome):
     return {result["name"]: result for result in outcome.record["storage"]}
+
+
+def users_folder(folder):
+    """Its files have the names of iopath's own, and are shorter than fio would expect."""
+    (folder / "iopath-run-mine").mkdir(parents=True)
+    for name in ("data", "file.0.0", "checkpoint.0", "iopath-run-mine/data"):
+        (folder / name).write_text(f"my {name}")
+    return folder
+
+
+def contents(folder):
+    return {
+        path: (path.read_bytes(), path.stat().st_mtime_ns) if path.is_file() else None
+        for path in folder.rglob("*")
+    }

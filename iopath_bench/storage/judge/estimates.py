@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from msgspec.structs import replace
-
+from iopath_bench.data.record import FileSizes
 from iopath_bench.storage.record import (
     AcceleratorsFed,
     CheckpointTimes,
@@ -26,12 +25,23 @@ def estimate(
 ) -> StorageEstimates:
     """From the rates that the storage itself gave. Of several hosts, the slowest sets the pace."""
     by_host: dict[str | None, list[StorageResult]] = {}
-    for result in results:
-        if _is_a_basis(result):
-            by_host.setdefault(result.host, []).append(result)
+    for result in filter(_is_a_basis, results):
+        by_host.setdefault(result.host, []).append(result)
     basis = min(by_host.values(), key=_pace, default=[])
-    estimates = _estimate(basis, workloads, checkpoint_bytes)
-    return replace(estimates, host=basis[0].host if len(by_host) > 1 else None)
+    load_s, save_s, parallel_save_s = (
+        checkpoint_bytes / speed if (speed := _speed(basis, pattern)) else None
+        for pattern in ("sequential-read", "checkpoint", "sequential-write")
+    )
+    return StorageEstimates(
+        accelerators_fed=tuple(_accelerators_fed(workloads, basis)),
+        checkpoint=CheckpointTimes(
+            size_bytes=checkpoint_bytes,
+            load_s=load_s,
+            save_s=save_s,
+            parallel_save_s=parallel_save_s,
+        ),
+        host=basis[0].host if len(by_host) > 1 else None,
+    )
 
 
 def _is_a_basis(result: StorageResult) -> bool:
@@ -40,77 +50,58 @@ def _is_a_basis(result: StorageResult) -> bool:
     return not (result.from_memory or is_a_log)
 
 
+def _speed(results: list[StorageResult], pattern: Pattern) -> float:
+    return best.bytes_per_s if (best := fastest(results, pattern)) else 0
+
+
 def _pace(results: list[StorageResult]) -> list[float]:
-    best = (fastest(results, "sequential-read"), fastest(results, "sequential-write"))
-    return [(result and result.bytes_per_s) or math.inf for result in best]
+    return [_speed(results, one) or math.inf for one in ("sequential-read", "sequential-write")]
 
 
-def _estimate(
-    results: list[StorageResult], workloads: Mapping[str, StorageWorkload], checkpoint_bytes: int
-) -> StorageEstimates:
-    def time_s(pattern: Pattern) -> float | None:
-        result = fastest(results, pattern)
-        return checkpoint_bytes / result.bytes_per_s if result and result.bytes_per_s else None
-
-    return StorageEstimates(
-        accelerators_fed=tuple(
-            fed for name, workload in workloads.items() for fed in _fed(name, workload, results)
-        ),
-        checkpoint=CheckpointTimes(
-            size_bytes=checkpoint_bytes,
-            load_s=time_s("sequential-read"),
-            save_s=time_s("checkpoint"),
-            parallel_save_s=time_s("sequential-write"),
-        ),
-    )
-
-
-def _fed(
-    name: str, workload: StorageWorkload, results: list[StorageResult]
+def _accelerators_fed(
+    workloads: Mapping[str, StorageWorkload], results: list[StorageResult]
 ) -> Iterator[AcceleratorsFed]:
-    supply = _supply_bytes_per_s(workload.sample_bytes * workload.samples_per_file, results)
-    for accelerator, demand in workload.demand.items() if supply else ():
-        assert supply is not None
-        demand_bytes_per_s = demand.samples_per_s * workload.sample_bytes
-        yield AcceleratorsFed(
-            workload=name,
-            accelerator=accelerator,
-            demand_bytes_per_s=demand_bytes_per_s,
-            demand_source=demand.source,
-            supply_bytes_per_s=supply,
-            count=supply / demand_bytes_per_s,
-        )
+    for name, workload in workloads.items():
+        supply = _supply_bytes_per_s(workload.sample_bytes * workload.samples_per_file, results)
+        for accelerator, demand in workload.demand.items() if supply else ():
+            demand_bytes_per_s = demand.samples_per_s * workload.sample_bytes
+            yield AcceleratorsFed(
+                workload=name,
+                accelerator=accelerator,
+                demand_bytes_per_s=demand_bytes_per_s,
+                demand_source=demand.source,
+                supply_bytes_per_s=supply,
+                count=supply / demand_bytes_per_s,
+            )
 
 
-def _supply_bytes_per_s(file_bytes: int, results: list[StorageResult]) -> float | None:
+def _supply_bytes_per_s(file_bytes: int, results: list[StorageResult]) -> float:
     """A file costs what a small one was measured to, and the rest of its bytes at full speed."""
-    stream, small = fastest(results, "sequential-read"), fastest(results, "small-files")
-    if stream is None or not stream.bytes_per_s:
-        return None
-    if small is None or not small.read_iops or not small.request_bytes:
-        return stream.bytes_per_s if file_bytes >= _SHARD_BYTES else None
-    file_s = 1 / small.read_iops + max(0, file_bytes - small.request_bytes) / stream.bytes_per_s
+    stream, small = _speed(results, "sequential-read"), fastest(results, "small-files")
+    if not (stream and small and small.read_iops and small.request_bytes):
+        return stream if file_bytes >= _SHARD_BYTES else 0
+    file_s = 1 / small.read_iops + max(0, file_bytes - small.request_bytes) / stream
     # The small files lie close together, so a disk that seeks shows it only in random reads.
     if (scattered := fastest(results, "random-read")) and scattered.read_iops:
         file_s = max(file_s, 1 / scattered.read_iops)
-    return min(stream.bytes_per_s, file_bytes / file_s)
+    return min(stream, file_bytes / file_s)
 
 
-def with_knee(sweep: Sweep, results: list[StorageResult]) -> Sweep:
-    finished = [result for result in results if result.complete]
-    sweep = replace(sweep, jobs=tuple(result.name for result in results))
+def sweep_of(sizes: FileSizes, results: list[StorageResult]) -> Sweep:
+    finished, jobs = [one for one in results if one.complete], tuple(one.name for one in results)
     if not finished:
-        return sweep
+        return Sweep(sizes=sizes, jobs=jobs)
     best = max(finished, key=lambda result: result.bytes_per_s)
     near_best = _NEAR_THE_BEST_FRACTION * best.bytes_per_s
     knee = next(result for result in finished if result.bytes_per_s >= near_best)
     # A small file is read in whole pages, so it is the requests that stand for files.
     is_by_file = best.pattern == "small-files"
-    files_per_s = (best.read_iops or 0) if is_by_file else best.bytes_per_s / sweep.sizes.mean_bytes
-    return replace(
-        sweep,
+    files_per_s = (best.read_iops or 0) if is_by_file else best.bytes_per_s / sizes.mean_bytes
+    return Sweep(
+        sizes=sizes,
+        jobs=jobs,
         enough_readers=None if knee is finished[-1] else knee.threads,
-        bytes_per_s=files_per_s * sweep.sizes.mean_bytes,
+        bytes_per_s=files_per_s * sizes.mean_bytes,
         files_per_s=files_per_s,
     )
 

@@ -1,1 +1,1 @@
-"""Drives fio, and finds what lies under a path."""
+"""Measures storage. Each kind has a folder or a module of its own."""

@@ -1,187 +1,161 @@
-"""Prepares a scratch folder for fio, and runs jobs in it."""
+"""Prepares a scratch folder for fio, and fits each job to the storage that it finds there."""
 
-import dataclasses
+import errno
+import os
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 
 from msgspec.structs import replace
 
 from iopath_bench.core import units
+from iopath_bench.core.errors import MeasurementError
 from iopath_bench.process.scratch import Scratch, scratch_folder
-from iopath_bench.storage.measure.fio import jobs as fio_jobs
-from iopath_bench.storage.measure.fio.jobs import FioJob, Method, Shape
-from iopath_bench.storage.measure.fio.process import FioOutcome, run_fio
-from iopath_bench.storage.measure.fio_output.json_format import Report
-from iopath_bench.storage.measure.fio_result import result_of
-from iopath_bench.storage.measure.layout import lay_out
+from iopath_bench.storage.measure.fio import jobs
+from iopath_bench.storage.measure.fio.output.sections import Report
+from iopath_bench.storage.measure.fio.process import run_fio
 from iopath_bench.storage.record import StorageResult
 from iopath_bench.storage.settings import FioJobSettings, StorageSettings
 from iopath_bench.system.record.volume import Volume
 
+_MIN_FILE_BYTES = 2**24
+_OUT_OF_ROOM = {os.strerror(code) for code in (errno.EDQUOT, errno.ENOSPC, errno.EFBIG)}
 _ASYNCHRONOUS_ENGINES = ("io_uring", "libaio")
 _MAX_BLOCKING_THREADS = 128
-_LONGEST_QUEUE_S = 0.5
+_MAX_QUEUE_S = 0.5
 _QUEUE_GROWTH = 4
 _MIN_FILES_EACH = 2  # fio does not reopen a lone file
 _START_UP_S = 0.3  # of fio itself, at most
 
 
 class Bench:
-    """Making one lays out the test file, and finds how this file system can be read."""
+    """Making one writes the test file, and finds how this file system can be read."""
 
     def __init__(
         self,
         scratch: Scratch,
         settings: StorageSettings,
-        room_bytes: int | None,
+        room_bytes: int,
         volume: Volume | None,
         on_progress: Callable[[str, str], None],
     ) -> None:
         """It takes half of `room_bytes` for the test file, and a quarter for any one job's own."""
-        self._scratch = scratch
-        self._settings = settings
-        self._volume = volume
-        self._on_progress = on_progress
-        self._begin("writing fio's test file")
-        room_bytes = 4 * settings.file_bytes if room_bytes is None else room_bytes
-        layout = lay_out(lambda job: self._run(job, scratch), scratch.path, settings, room_bytes)
-        self._room_bytes, self._file_bytes = layout.room_bytes, layout.file_bytes
-        self._write_bytes_per_s = layout.write_bytes_per_s
-        self._method = self._best_method(layout.direct)
+        self._scratch, self._settings, self._volume = scratch, settings, volume
+        self._on_progress, self._doing = on_progress, "writing fio's test file"
+        on_progress(self._doing, "")
+        self._lay_out(room_bytes)
+        # Containers often forbid io_uring though fio lists it, so only trying it tells. Without
+        # O_DIRECT these engines block, while still claiming their depth.
+        engines = _ASYNCHRONOUS_ENGINES if self._direct else ()
+        working = (one for one in engines if self._run(jobs.probe_job(one))[0].complete)
+        self._engine = next(working, "psync")
 
-    def run(self, name: str, wanted: FioJobSettings) -> StorageResult:
-        self._begin(f"fio: {name}")
-        shape = Shape(
-            pattern=wanted.pattern,
-            request_bytes=wanted.request_bytes,
-            threads=wanted.threads,
-            depth=wanted.depth,
+    def run(self, name: str, job: FioJobSettings) -> StorageResult:
+        self._doing, run_s = f"fio: {name}", self._settings.job_s * job.time_share
+        self._on_progress(self._doing, "")
+        if runner := {"small-files": self._small_files, "checkpoint": self._save}.get(job.pattern):
+            timeout_s = self._settings.stall_timeout_s
+            with scratch_folder(self._scratch.path, create=False, timeout_s=timeout_s) as own:
+                result = runner(name, job, run_s, own)
+        else:
+            result = self._on_the_test_file(name, self._with_a_fitting_queue(job), run_s)
+        return replace(result, name=name, pattern=job.pattern, request_bytes=job.request_bytes)
+
+    def _lay_out(self, room_bytes: int) -> None:
+        """The test file is as large as the storage can take in the time allowed."""
+        file_bytes = min(self._settings.file_bytes, room_bytes // 2)
+        if file_bytes < _MIN_FILE_BYTES:
+            free, needed = units.size(room_bytes), units.size(2 * _MIN_FILE_BYTES)
+            raise MeasurementError(
+                f"only {free} is free, and fio needs {needed}.", "free some space there."
+            )
+        file_bytes -= file_bytes % jobs.LAYOUT_BYTES
+        for direct in (True, False):
+            job = jobs.layout_job(file_bytes, self._settings.layout_s, direct=direct)
+            result, report = self._run(job)
+            if result.write_bytes_per_s:
+                self._room_bytes, self._file_bytes = room_bytes, report.byte_count
+                self._write_bytes_per_s, self._direct = result.write_bytes_per_s, direct
+                return None
+            if result.error in _OUT_OF_ROOM and report.byte_count:  # free space hides a quota
+                os.unlink(os.path.join(self._scratch.path, jobs.DATA_FILE))
+                return self._lay_out(report.byte_count)
+        raise MeasurementError(
+            f"fio could not write its test file: {result.error}.",
+            "check the file system's free space and quota, and `dmesg`.",
         )
-        run_s = self._settings.job_s * wanted.time_share
-        runners = {"small-files": self._small_files, "checkpoint": self._checkpoint}
-        result = runners.get(wanted.pattern, self._large_file)(name, shape, run_s)
-        return replace(result, name=name, pattern=wanted.pattern, request_bytes=shape.request_bytes)
 
-    def _begin(self, doing: str) -> None:
-        self._doing = doing
-        self._on_progress(doing, "")
+    def _on_the_test_file(self, name: str, job: FioJobSettings, run_s: float) -> StorageResult:
+        text = jobs.large_file_job(name, job, self._file_bytes, run_s, self._engine, self._direct)
+        return replace(self._run(text)[0], file_bytes=self._file_bytes, file_count=1)
 
-    def _large_file(self, name: str, shape: Shape, run_s: float) -> StorageResult:
-        shape = self._with_a_short_queue(self._as_this_engine_can(shape))
-        job = fio_jobs.large_file_job(name, shape, self._method, self._file_bytes, run_s)
-        return replace(self._execute(job), file_bytes=self._file_bytes, file_count=1)
-
-    def _as_this_engine_can(self, shape: Shape) -> Shape:
-        threads, depth = shape.threads, shape.depth
-        if self._method.engine == "psync":  # it ignores the depth, so threads stand in for it
-            threads, depth = max(threads, min(threads * depth, _MAX_BLOCKING_THREADS)), 1
-        requests = max(1, self._file_bytes // shape.request_bytes)
-        threads = min(threads, requests)
-        # Two requests in flight for the same block could be served as one.
-        return dataclasses.replace(shape, threads=threads, depth=min(depth, requests // threads))
-
-    def _with_a_short_queue(self, shape: Shape) -> Shape:
+    def _with_a_fitting_queue(self, job: FioJobSettings) -> FioJobSettings:
         """On slow storage, a full queue takes longer to drain than the job is meant to run.
 
         Storage that is only far away answers a longer queue just as fast, and keeps all of it.
         """
-        most = shape.threads * shape.depth
-        in_flight = _QUEUE_GROWTH
-        while in_flight < most:
-            trial = _with_in_flight(shape, in_flight)
-            job = fio_jobs.large_file_job("pilot", trial, self._method, self._file_bytes, None)
-            result = self._execute(job)
-            # Not the runtime, which takes in the opening of the file.
-            latency = result.read_latency or result.write_latency
-            took_s = (latency and latency.p99_s) or 0
-            if took_s * most / in_flight <= _LONGEST_QUEUE_S:
-                break
-            if took_s > _LONGEST_QUEUE_S / 2:
-                return trial
-            in_flight *= _QUEUE_GROWTH
-        return shape
+        threads, depth = job.threads, job.depth
+        if self._engine == "psync":  # it ignores the depth, so threads stand in for it
+            threads, depth = max(threads, min(threads * depth, _MAX_BLOCKING_THREADS)), 1
 
-    def _small_files(self, name: str, shape: Shape, run_s: float) -> StorageResult:
+        def up_to(requests: int) -> FioJobSettings:
+            fewer = min(threads, requests)
+            return replace(job, threads=fewer, depth=min(depth, requests // fewer))
+
+        # Two requests in flight for the same block could be served as one.
+        full, in_flight = up_to(max(1, self._file_bytes // job.request_bytes)), _QUEUE_GROWTH
+        while in_flight < full.threads * full.depth:
+            pilot = self._on_the_test_file("pilot", up_to(in_flight), 0)
+            # Not the runtime, which takes in the opening of the file.
+            latency = pilot.read_latency or pilot.write_latency
+            took_s = (latency and latency.p99_s) or 0
+            if took_s * full.threads * full.depth / in_flight <= _MAX_QUEUE_S:
+                break
+            if took_s > _MAX_QUEUE_S / 2:
+                return up_to(in_flight)
+            in_flight *= _QUEUE_GROWTH
+        return full
+
+    def _small_files(
+        self, name: str, job: FioJobSettings, run_s: float, folder: Scratch
+    ) -> StorageResult:
+        """A few files show how many more there is time to write."""
         settings, free_files = self._settings, self._scratch.free_files
         set_bytes = min(settings.small_files_bytes, self._room_bytes // 4)
-        file_count = min(set_bytes // shape.request_bytes, settings.most_small_files)
+        file_count = min(set_bytes // job.request_bytes, settings.most_small_files)
         file_count = file_count if free_files is None else min(file_count, free_files // 2)
-        threads = max(1, min(shape.threads, file_count // _MIN_FILES_EACH))
-        shape = dataclasses.replace(shape, threads=threads)
-        with self._folder_of_its_own() as folder:
-            began_s = time.monotonic()
-            first = fio_jobs.small_files_layout_job(shape, _MIN_FILES_EACH, self._method, None)
-            if error := self._execute(first, folder).error:
-                return StorageResult(name=name, complete=False, error=f"writing its files: {error}")
-            file_s = max(time.monotonic() - began_s - _START_UP_S, 1e-6) / _MIN_FILES_EACH
-            files_each = self._more_files(shape, file_count // threads, file_s, folder)
-            result = self._execute(fio_jobs.small_files_job(name, shape, files_each, run_s), folder)
-        file_count = files_each * shape.threads
-        return replace(
-            result,
-            file_count=file_count,
-            file_bytes=file_count * shape.request_bytes,
-            open_s=_time_outside_reads(result) if shape.threads == 1 else None,
-        )
+        job = replace(job, threads=max(1, min(job.threads, file_count // _MIN_FILES_EACH)))
+        began_s, budget_s = time.monotonic(), settings.layout_s / 5
+        few, _ = self._run(jobs.small_files_layout_job(job, _MIN_FILES_EACH, self._direct), folder)
+        if few.error:
+            return StorageResult(name=name, complete=False, error=f"writing its files: {few.error}")
+        file_s = max(time.monotonic() - began_s - _START_UP_S, 1e-6) / _MIN_FILES_EACH
+        files_each = min(file_count // job.threads, int(budget_s / file_s))
+        if files_each > _MIN_FILES_EACH:
+            more = jobs.small_files_layout_job(job, files_each, self._direct, budget_s)
+            written = (thread.byte_count for thread in self._run(more, folder)[1].jobs)
+            files_each = min(written, default=0) // job.request_bytes
+        files_each = max(files_each, _MIN_FILES_EACH)
+        result, _ = self._run(jobs.small_files_job(name, job, files_each, run_s), folder)
+        file_count, latency = files_each * job.threads, result.read_latency
+        if job.threads == 1 and result.read_iops and latency and latency.mean_s:
+            # fio's latency leaves out opening and closing, and its rate does not.
+            result = replace(result, open_s=max(0.0, 1 / result.read_iops - latency.mean_s))
+        return replace(result, file_count=file_count, file_bytes=file_count * job.request_bytes)
 
-    def _more_files(self, shape: Shape, wanted_each: int, file_s: float, folder: Scratch) -> int:
-        """As many for each thread as there is time to write. Returns how many each has then."""
-        budget_s = self._settings.layout_s / 5
-        files_each = min(wanted_each, int(budget_s / file_s))
-        if files_each <= _MIN_FILES_EACH:
-            return _MIN_FILES_EACH
-        job = fio_jobs.small_files_layout_job(shape, files_each, self._method, budget_s)
-        reports = self._run(job, folder).reports
-        written = [entry.byte_count for entry in reports[-1].run.entries] if reports else []
-        return max(_MIN_FILES_EACH, int(min(written, default=0) // shape.request_bytes))
-
-    def _checkpoint(self, name: str, shape: Shape, run_s: float) -> StorageResult:
+    def _save(self, name: str, job: FioJobSettings, run_s: float, folder: Scratch) -> StorageResult:
         """Sized by the layout's speed: the final fsync cannot be cut short."""
-        most_bytes = min(self._settings.file_bytes, self._room_bytes // 4)
-        round_bytes = shape.threads * shape.request_bytes
-        rounds = min(most_bytes, self._write_bytes_per_s * run_s) // round_bytes
-        file_bytes = int(max(2, rounds) * round_bytes)
-        with self._folder_of_its_own() as folder:
-            job = fio_jobs.checkpoint_job(name, shape, file_bytes, run_s)
-            result = self._execute(job, folder)
+        sizes = self._settings.file_bytes, self._room_bytes // 4, self._write_bytes_per_s * run_s
+        requests_each = max(2, int(min(sizes) // (job.threads * job.request_bytes)))
+        result, report = self._run(jobs.checkpoint_job(name, job, requests_each, run_s), folder)
+        written = report.byte_count if result.complete else None
         # Its writes return from the page cache, so their latency says nothing of the storage.
-        written = round(result.bytes_per_s * (result.runtime_s or 0)) or None
-        return replace(result, file_bytes=written, file_count=shape.threads, write_latency=None)
+        return replace(result, file_bytes=written, file_count=job.threads, write_latency=None)
 
-    def _best_method(self, direct: bool) -> Method:
-        # Containers often forbid io_uring though fio lists it, so only trying it tells. Without
-        # O_DIRECT these engines block, while still claiming their depth.
-        for engine in _ASYNCHRONOUS_ENGINES if direct else ():
-            method = Method(engine=engine, direct=True)
-            if self._execute(fio_jobs.probe_job(method)).complete:
-                return method
-        return Method(engine="psync", direct=direct)
-
-    def _folder_of_its_own(self) -> AbstractContextManager[Scratch]:
-        timeout_s = self._settings.stall_timeout_s
-        return scratch_folder(self._scratch.path, create=False, timeout_s=timeout_s)
-
-    def _execute(self, job: FioJob, folder: Scratch | None = None) -> StorageResult:
-        return result_of(job, self._run(job, folder or self._scratch))
-
-    def _run(self, job: FioJob, folder: Scratch) -> FioOutcome:
+    def _run(self, job: jobs.FioJob, folder: Scratch | None = None) -> tuple[StorageResult, Report]:
         def tell(report: Report) -> None:
-            if runtime_s := max((entry.runtime_s for entry in report.run.entries), default=0):
+            if runtime_s := max((one.runtime_s for one in report.jobs), default=0):
                 speed = units.bandwidth(report.byte_count / runtime_s)
                 self._on_progress(self._doing, f"{speed} so far")
 
-        timeout_s = self._settings.stall_timeout_s
-        return run_fio(job, folder.path, self._volume, stall_timeout_s=timeout_s, on_report=tell)
-
-
-def _with_in_flight(shape: Shape, requests: int) -> Shape:
-    threads = min(shape.threads, requests)
-    return dataclasses.replace(shape, threads=threads, depth=requests // threads)
-
-
-def _time_outside_reads(result: StorageResult) -> float | None:
-    """fio's latency leaves out opening and closing, and its rate does not."""
-    if not (result.read_iops and result.read_latency and result.read_latency.mean_s):
-        return None
-    return max(0.0, 1 / result.read_iops - result.read_latency.mean_s)
+        path = (folder or self._scratch).path
+        return run_fio(job, path, self._volume, self._settings.stall_timeout_s, tell)

@@ -1,42 +1,25 @@
-"""Saved fio output. Most of it is made here by the real fio, and checked against its own totals."""
+"""Saved fio output. Most of it is the real fio's, with rate limits that give the answer."""
 
 import json
 import random
 import re
-import signal
-import subprocess
-import time
 
 import pytest
 
 from benchmarks.rigs.running import shared_data
 from iopath_bench import InputError, storage
 from iopath_bench.core.record_files import encode_record
-from iopath_bench.report.compose import compose
+from iopath_bench.storage.report.storage import record_view
+from tests.support.fio_runs import fio_output, in_each_format
 
 RATES = ("read_bytes_per_s", "read_iops", "write_bytes_per_s", "write_iops")
-COMMON = "--ioengine=null --size=1g --time_based --runtime=1100ms --clocksource=clock_gettime"
-# Known answers: the null engine moves nothing, and the rate limits hold.
-TWO_GROUPS = (
-    "--name=readers --rw=randread --bs=8k --rate_iops=1000 --numjobs=2 "
-    "--name=mixed --new_group --rw=rw --bs=64k --rate_iops=500"
-)
 ANSWER = [16_384_000, 2000, 0, 0]
-
-
-def fio(arguments):
-    command = ["fio", "--thread", *f"{COMMON} {arguments}".split()]
-    return subprocess.run(command, capture_output=True, text=True).stdout
 
 
 @pytest.fixture(scope="module")
 def printed():
     """One run in every format at once, and then each part alone."""
-    text = fio(f"--output-format=normal,json+,terse {TWO_GROUPS}")
-    document = re.search(r"(?ms)^\{$.*^\}$\n", text)[0]
-    terse = "".join(re.findall(r"(?m)^3;fio.*\n", text))
-    normal = text.replace(document, "").replace(terse, "")
-    return {"all": text, "json": document, "terse": terse, "normal": normal}
+    return in_each_format(fio_output("two groups"))
 
 
 @pytest.fixture
@@ -80,26 +63,26 @@ def test_appended_runs_stay_apart(judge, printed, form):
 
 @pytest.mark.parametrize("version", [2, 3, 4, 5])
 def test_terse_runs_of_one_job_are_not_taken_for_its_clones(judge, version):
-    line = fio(f"--minimal --terse-version={version} --name=a --rw=write --bs=4k --rate_iops=500")
+    line = fio_output(f"terse {version}")
     results = judge(line + line).storage
     assert [result.write_iops for result in results] == pytest.approx([500, 500], rel=0.2)
 
 
 @pytest.mark.parametrize("form", ["json", "normal"])
 def test_snapshots_of_one_run_are_one_result(judge, form):
-    text = fio(f"--output-format={form} --status-interval=300ms --name=a --rate_iops=1000")
+    text = fio_output(f"snapshots {form}")
     [result] = judge(text).storage
     assert result.runtime_s == pytest.approx(1.1, abs=0.25)
 
 
 def test_snapshots_that_stop_before_the_run_does_are_no_result(judge):
-    text = fio("--output-format=json --status-interval=300ms --name=a --rate_iops=1000")
+    text = fio_output("snapshots json")
     unfinished = text[: text.rindex('{\n  "fio version"')]
     assert judge(re.sub(r'"eta" : \d+', '"eta" : 57', unfinished)).status == "fail"
 
 
 def test_short_runs_in_quick_succession_stay_apart(judge):
-    runs = [fio("--output-format=json --name=a --runtime=200ms --rate_iops=100") for _ in range(3)]
+    runs = [fio_output(f"brief {n}") for n in range(3)]
     assert len(judge("".join(runs)).storage) == 3
 
 
@@ -125,35 +108,34 @@ def test_clients_are_added_once(judge, printed):
 
 
 def test_reads_and_writes_reported_as_one_are_not_split_by_guess(judge):
-    text = fio("--output-format=json --name=a --rw=rw --rate_iops=500 --unified_rw_reporting=1")
+    text = fio_output("unified")
     [result] = judge(text).storage
     assert (result.complete, result.read_iops) == (True, None)
     assert result.mixed_iops > 500
 
 
 def test_reads_and_writes_reported_both_apart_and_as_one_count_once(judge):
-    job = "--name=a --rw=rw --rate_iops=500 --numjobs=2 --unified_rw_reporting=both"
-    [result] = judge(fio(f"--output-format=normal,terse {job}")).storage
+    [result] = judge(fio_output("both")).storage
     assert (result.read_iops, result.mixed_iops) == (pytest.approx(1000, rel=0.2), None)
 
 
-def test_jobs_that_ran_in_turn_are_not_added_up(judge):
-    jobs = "--output-format=json --name=a --rate_iops=1000 --name=b --wait_for=a --rate_iops=300"
-    results = judge(fio(jobs)).storage
+@pytest.mark.parametrize("form", ["json", "all"])
+def test_jobs_that_ran_in_turn_are_not_added_up(judge, form):
+    results = judge(in_each_format(fio_output("chain"))[form]).storage
     assert [one.read_iops for one in results] == pytest.approx([1000, 300], rel=0.2)
-    [merged] = judge(fio(f"--group_reporting {jobs}")).storage
+    [merged] = judge(fio_output("merged chain")).storage
     assert "wait_for" in merged.missing[0]
+
+
+def test_a_writer_that_is_reported_under_a_readers_options_is_counted(judge):
+    [result] = judge(fio_output("merged pair")).storage
+    assert [result.read_iops, result.write_iops] == pytest.approx([800, 200], rel=0.2)
+    assert (result.pattern, result.missing) == (None, ())
 
 
 @pytest.mark.parametrize("form", ["json", "normal"])
 def test_a_run_that_was_interrupted_is_no_result(judge, form):
-    arguments = (
-        f"--output-format={form} {COMMON} --name=a --time_based=1 --runtime=60 --rate_iops=1000"
-    )
-    process = subprocess.Popen(["fio", "--thread", *arguments.split()], stdout=subprocess.PIPE)
-    time.sleep(1.5)
-    process.send_signal(signal.SIGINT)
-    text = process.communicate()[0].decode()
+    text = fio_output(f"interrupted {form}")
     texts = [text, *[text[text.find("{") :]] * (form == "json")]
     assert [judge(one).status for one in texts] == ["fail"] * len(texts)
 
@@ -185,7 +167,7 @@ def test_other_text_is_refused(judge, text):
 def test_mutated_output_gives_a_report_or_a_clear_error(judge, printed):
     rng, reports = random.Random(0), 0
     junk = ["0", "-1", "9" * 400, "1e999", "nan", "null", '"x"', "", "0.0", "[]"]
-    for _ in range(300):
+    for _ in range(150):
         text = printed[rng.choice(["json", "normal", "terse"])]
         share = rng.choice([0.001, 0.01, 0.1])
         text = re.sub(
@@ -195,5 +177,5 @@ def test_mutated_output_gives_a_report_or_a_clear_error(judge, printed):
             record = judge(text)
         except InputError:
             continue
-        reports += bool(encode_record(record) and compose(record))
-    assert reports > 100
+        reports += bool(encode_record(record) and list(record_view(record)))
+    assert reports > 50

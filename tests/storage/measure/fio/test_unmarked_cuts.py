@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from iopath_bench.storage.measure.fio_output import parse_fio_output
+from iopath_bench.storage.measure.fio.output import parse_fio_output
 from tests.support.fio_runs import fio_runs
 
 OTHER_JOBS = "whether more jobs ran with it"

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from iopath_bench import InputError
-from iopath_bench.storage.measure.fio_output import parse_fio_output
+from iopath_bench.storage.measure.fio.output import parse_fio_output
 from tests.support.fio_runs import FAILED, HEALTHY, fio_runs
 
 RATES = ("read_bytes_per_s", "read_iops", "write_bytes_per_s", "write_iops")

@@ -7,7 +7,7 @@ import pytest
 from benchmarks.rigs.running import shared_data
 from iopath_bench import InputError, storage
 from iopath_bench.core.record_files import encode_record
-from iopath_bench.report.compose import compose
+from iopath_bench.storage.report.storage import record_view
 from tests.support.fio_runs import fio_runs
 
 RATES = ("read_bytes_per_s", "read_iops", "write_bytes_per_s", "write_iops")
@@ -167,7 +167,7 @@ def test_each_host_is_judged_by_itself_and_the_slowest_sets_the_estimates(judge)
     assert states == [("n1", 1, 0), ("n2", 1, 0), ("n3", 0, 0), ("n4", 0, 1)]
     assert (record.status, record.estimates.host) == ("fail", "n2")
     assert record.estimates.checkpoint.load_s == pytest.approx(1e11 / (100 * MIB), rel=0.005)
-    assert "failed, on n4" in str(compose(record))
+    assert "failed, on n4" in str(list(record_view(record)))
 
 
 @pytest.mark.parametrize("form", ["json", "normal"])
@@ -176,7 +176,7 @@ def test_sync_latency_is_read_and_shown(judge, form):
     true = json.loads(text)["jobs"][0]["sync"]["lat_ns"]["percentile"]["99.000000"] / 1e9
     record = judge(fio_runs()["wal"][form])
     assert record.storage[0].sync_latency.p99_s == pytest.approx(true, rel=0.01)
-    assert "wal, sync" in str(compose(record))
+    assert "wal, sync" in str(list(record_view(record)))
     assert (record.status, record.estimates.checkpoint.parallel_save_s) == ("pass", None)
 
 
