@@ -1,56 +1,49 @@
 import re
 import time
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from pathlib import Path
 
-from iopath_bench.compare.identity import is_a_measurement, run_key
-from iopath_bench.compare.judge.fleet.hosts import Expected
-from iopath_bench.compare.judge.fleet.nodes import Node, node_of
+from iopath_bench.compare.command import read_run
+from iopath_bench.compare.judge.fleet.nodes import Expected
 from iopath_bench.compare.judge.fleet.verdict import judge_fleet
+from iopath_bench.compare.runs import SavedRun
+from iopath_bench.compare.settings import FleetOptions
 from iopath_bench.core import units
 from iopath_bench.core.errors import InputError
-from iopath_bench.core.profiles import ProfileSource, load_profile
+from iopath_bench.core.options import entry_point
 from iopath_bench.core.record import Record
-from iopath_bench.core.record_files import load_record, record_files
+from iopath_bench.core.record_files import record_files
 from iopath_bench.core.textfile import display_name, read_text
-from iopath_bench.system.run import Listener, recording
+from iopath_bench.system.run import recording
 
 _FILES_WORTH_PROGRESS = 500
 _HOSTS_LIMIT_BYTES = 10_000_000
 _HOSTS_HINT = "give one host name on each line, as `scontrol show hostnames` writes them."
 
 
-def fleet(
-    records: str | Path | Iterable[str | Path],
-    *,
-    every_record: bool | None = None,
-    expect: int | str | Path | None = None,
-    max_age_s: float | None = None,
-    profile: ProfileSource = None,
-    listener: Listener | None = None,
-) -> Record:
+@entry_point
+def fleet(options: FleetOptions) -> Record:
     """Which of these nodes stand out from their peers? `records` are files and folders.
 
     `expect` is how many nodes there should be, or a file of their host names.
     """
-    settings = load_profile(profile, fleet={"every_record": every_record, "max_age_s": max_age_s})
-    expected = _expected(expect)
-    files = record_files([records] if isinstance(records, str | Path) else records)
+    settings, expected, files = (
+        options.profile,
+        _expected(options.expect),
+        record_files(options.records),
+    )
     source = units.count(len(files), "record")
-    with recording("fleet", settings.fleet, listener, source=source) as run:
-        nodes: dict[Hashable, Node] = {}
+    with recording("fleet", settings.fleet, options.listener, source=source) as run:
+        nodes: dict[Hashable, SavedRun] = {}
         damaged: dict[str, str] = {}
         for done, file in enumerate(files, 1):
             if done % _FILES_WORTH_PROGRESS == 0:
                 run.progress(f"reading {source}", f"{done:,} so far")
             try:
-                if is_a_measurement(record := load_record(file)):
-                    node = node_of(record, file)
-                    nodes.setdefault(run_key(record, node.figures.values()), node)
+                if read := read_run(file):
+                    nodes.setdefault(read[1].key, read[1])
             except InputError as error:
                 damaged[file] = error.message
-            except (ArithmeticError, ValueError) as error:
-                damaged[file] = f"{file} holds figures that make no sense: {error}."
         if not nodes:
             reason = next(iter(damaged.values()), "those are results of `fleet` or `compare`.")
             raise InputError(f"no node's record could be read: {reason}")
@@ -76,6 +69,8 @@ def _hosts_in(file: str | Path) -> list[str]:
     hosts = [re.sub(r":\d+$", "", word) for word in words if "=" not in word]
     odd = next((host for host in hosts if not re.fullmatch(r"\w[\w.-]*", host)), None)
     if odd is not None or not hosts:
-        problem = "names no host" if odd is None else f'holds "{odd[:40]}", which is no host name'
+        problem = (
+            "names no host" if odd is None else f'holds "{odd[:40]}", which is not a host name'
+        )
         raise InputError(f"{display_name(file)} {problem}.", _HOSTS_HINT)
     return list(dict.fromkeys(hosts))

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from iopath_bench.core.findings import Status
 from iopath_bench.core.metrics import less_is_better
 from iopath_bench.core.structs import Frozen, Interval
@@ -50,7 +52,9 @@ class Comparison(Frozen, frozen=True, kw_only=True):
     """`step`, or one of the feed's stages."""
 
 
-class Oddity(Frozen, frozen=True, kw_only=True):
+class Reason(Frozen, frozen=True):
+    """One way in which a node stands out."""
+
     status: Status
     name: str
     text: str
@@ -64,7 +68,7 @@ class Outlier(Frozen, frozen=True, kw_only=True):
     group: int
     """Its place in `groups`, from 1."""
     status: Status
-    oddities: tuple[Oddity, ...]
+    reasons: tuple[Reason, ...] = field(name="oddities")
 
 
 class Norm(Frozen, frozen=True, kw_only=True):

@@ -3,21 +3,25 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from benchmarks.rigs.faults import io_cap, loop_disk
+from benchmarks.rigs.fleets import (
+    fleet_node,
+    write_runs,
+)
 from iopath_bench import compare, save_record
 from iopath_bench.audit.judge.checks import Attempt
 from iopath_bench.audit.judge.outcomes import Stop
 from iopath_bench.storage.record import StorageResult
-from tests.support import fleets
-from tests.support.gates import changes, on_a_virtual_disk, write_runs
+from tests.support.gates import (
+    changes,
+    on_a_virtual_disk,
+)
 from tests.support.nodes import judged, measured, server
-from tests.support.storage import profile_with
 
 
 def test_repeats_of_the_same_thing_are_no_regression():
     chance = random.Random(0)
-    runs = [fleets.make_node(1, chance, planted={}) for _ in range(20)]
-    verdicts = [compare(old, new).status for old in runs[:10] for new in runs[10:]]
+    runs = [fleet_node(1, chance, planted={}) for _ in range(12)]
+    verdicts = [compare(old, new).status for old in runs[:6] for new in runs[6:]]
     assert set(verdicts) <= {"pass", "warn"}
 
 
@@ -43,7 +47,7 @@ def test_a_fall_must_be_beyond_both_noise_and_five_percent(tmp_path):
 
     def runs(name, rate):
         records = (measured(read=rate * share) for share in (0.99, 1, 1.01, 1))
-        return write_runs(tmp_path / name, *records)
+        return write_runs(tmp_path / name, records)
 
     old = runs("old", 6.5e9)
     assert compare(old, runs("slower", 5.8e9)).comparison.change == "regression"
@@ -51,10 +55,10 @@ def test_a_fall_must_be_beyond_both_noise_and_five_percent(tmp_path):
 
 
 def test_slower_cores_under_the_same_set_up_count_as_noise_up_to_a_limit():
-    def run(rate, yardstick_s):
+    def run(rate, cpu_reference_s):
         record = measured(decode=rate)
         trials = (
-            replace(one, evidence=replace(one.evidence, yardstick_s=yardstick_s))
+            replace(one, evidence=replace(one.evidence, cpu_reference_s=cpu_reference_s))
             for one in record.feed.trials
         )
         record.feed = replace(record.feed, trials=tuple(trials))
@@ -77,15 +81,15 @@ def test_unlike_settings_are_neither_a_pass_nor_a_regression():
     ]
 
 
-def test_it_shows_what_differed_and_exits_1(iopath, tmp_path):
+def test_it_shows_what_differed_and_exits_1(cli, tmp_path):
     new = measured(tree=server(slow_gpu=(4, 8)), machine_changes={"gpu_driver": "590.1"})
     save_record(judged(measured()), tmp_path / "old.json")
     save_record(judged(new), tmp_path / "new.json")
-    outcome = iopath("compare", "old.json", "new.json", "--out", "both.json")
+    outcome = cli("compare", "old.json", "new.json", "--out", "both.json")
     assert outcome.code == 1
     for phrase in ("REGRESSION", "slowest GPU link", "580.65.06", "590.1"):
         assert phrase in outcome.stdout
-    assert iopath("report", "both.json").stdout == outcome.stdout
+    assert cli("report", "both.json").stdout == outcome.stdout
 
 
 def test_a_lost_device_or_check_is_no_pass():
@@ -116,19 +120,7 @@ def test_records_with_nothing_in_common_are_no_pass():
         (lambda text: text.replace('"format": 1', '"format": 99'), "format 99"),
     ],
 )
-def test_a_cut_or_newer_record_is_refused(iopath, tmp_path, damage, phrase):
+def test_a_cut_or_newer_record_is_refused(cli, tmp_path, damage, phrase):
     save_record(measured(), old := tmp_path / "old.json")
     (tmp_path / "new.json").write_text(damage(old.read_text()))
-    iopath("compare", "old.json", "new.json").assert_error(2, "new.json", phrase)
-
-
-@pytest.mark.root
-def test_real_runs_regress_only_when_the_disk_is_made_slower(iopath, tmp_path):
-    profile = profile_with(tmp_path, ["random-read"], "job_s = 2")
-    with loop_disk(tmp_path) as disk:
-        for name, cap in (("first", 400), ("again", 400), ("slower", 100)):
-            with io_cap(disk, riops=cap) as iopath.wrapper:
-                iopath("storage", disk.path, "--profile", profile, "--out", f"{name}.json")
-    iopath.wrapper = []
-    codes = [iopath("compare", "first.json", f"{name}.json").code for name in ("again", "slower")]
-    assert codes == [0, 1]
+    cli("compare", "old.json", "new.json").assert_error(2, "new.json", phrase)

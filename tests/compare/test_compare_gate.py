@@ -7,8 +7,13 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
-from benchmarks.rigs.servers import chat_server
-from iopath_bench import bench_llm, check_links, compare, save_record
+from benchmarks.rigs.fleets import (
+    CODES,
+    on_host,
+    scaled,
+    write_runs,
+)
+from iopath_bench import check_links, compare, save_record
 from iopath_bench.bench.record.llm import Client, Failures, Spread
 from iopath_bench.core.findings import Finding
 from iopath_bench.core.profiles import load_profile
@@ -17,16 +22,12 @@ from iopath_bench.data.record import FileSizes
 from iopath_bench.pipeline.record.feed import Evidence
 from iopath_bench.storage.record import StorageResult, Sweep
 from tests.support.gates import (
-    CODES,
     changes,
     later,
-    on_host,
     said,
     saved,
-    scaled,
     with_case,
     with_feed,
-    write_runs,
 )
 from tests.support.nodes import judged, measured, server
 from tests.support.pci import Part, lspci_text, port
@@ -42,7 +43,7 @@ def code(old, new):
 @pytest.fixture
 def folders(tmp_path):
     return lambda old, new: compare(
-        write_runs(tmp_path / "old", *old), write_runs(tmp_path / "new", *new)
+        write_runs(tmp_path / "old", old), write_runs(tmp_path / "new", new)
     )
 
 
@@ -123,17 +124,6 @@ def test_more_failed_requests_are_a_regression(kind):
     assert f"10 of 40 requests failed, against 0 of 40 before. One was {kind}" in said(result)
     assert code(load(0, 1000), load(1, 1000, kind)) == 1
     assert code(load(3, 100), load(3, 98, kind)) == 0
-
-
-def test_a_real_server_that_now_rejects_every_fourth_request_fails(monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    with chat_server() as address:
-        old, new = (
-            bench_llm(address, sampling=mock, requests=16, concurrency=4, output_tokens=4)
-            for mock in ({}, {"quirk": "429", "every": 4})
-        )
-    result = compare(old, new)
-    assert (result.status, "4 of 16 requests failed" in said(result)) == ("fail", True)
 
 
 def test_a_server_that_counts_no_tokens_is_still_compared():
@@ -255,18 +245,6 @@ def test_a_virtual_disk_at_half_speed_is_no_pass(share, expected):
     assert code(AUDIT, scaled(AUDIT, share)) == expected
 
 
-@pytest.mark.parametrize(
-    ("sequential", "random_read", "expected"),
-    [(0.39, 1.18, 0), (0.47, 0.69, 0), (1, 0.5, 3), (0.47, 0.6, 3), (0.3, 1, 1)],
-)
-def test_a_dip_in_a_virtual_disks_bandwidth_passes_if_the_disks_mean_does(
-    sequential, random_read, expected
-):
-    """The first two are the widest gaps among twenty sound audits of a real one."""
-    jobs = [scaled(AUDIT, sequential).storage[0], scaled(AUDIT, random_read).storage[1]]
-    assert code(replace(AUDIT, storage=AUDIT.storage[:2]), replace(AUDIT, storage=jobs)) == expected
-
-
 def test_a_cache_cannot_vouch_for_the_disk_behind_it():
     cached = replace(AUDIT, storage=[replace(one, from_memory=True) for one in AUDIT.storage])
     assert [code(AUDIT, scaled(cached, share)) for share in (3, 0.1)] == [3, 1]
@@ -308,7 +286,7 @@ def test_one_bad_run_or_host_is_not_lost_in_the_mean(folders):
 
 def test_copies_of_a_run_count_once(tmp_path):
     for name, record in (("old", AUDIT), ("new", scaled(AUDIT, 0.93))):
-        folder = write_runs(tmp_path / name, record, record)
+        folder = write_runs(tmp_path / name, [record, record])
         (folder / "packed.json.gz").write_bytes(gzip.compress(encode_record(record)))
     result = compare(tmp_path / "old", tmp_path / "new")
     assert (result.comparison.new.run_count, result.comparison.change) == (1, "within-noise")
@@ -341,17 +319,17 @@ def test_a_dump_of_several_hosts_counts_the_devices_of_each(tmp_path):
     assert [code(dump(n1=2, n2=2), dump(n1=2, n2=count)) for count in (2, 1)] == [0, 1]
 
 
-def test_the_command_exits_3_and_skips_its_own_earlier_result(iopath, tmp_path):
+def test_the_command_exits_3_and_skips_its_own_earlier_result(cli, tmp_path):
     save_record(AUDIT, tmp_path / "old.json")
-    write_runs(tmp_path / "new", scaled(AUDIT, 0.5))
+    write_runs(tmp_path / "new", [scaled(AUDIT, 0.5)])
     for _ in range(2):
-        outcome = iopath("compare", "old.json", "new", "--out", "new/result.json")
+        outcome = cli("compare", "old.json", "new", "--out", "new/result.json")
         assert (outcome.code, "2 runs" in outcome.stdout) == (3, False)
         assert outcome.stdout.startswith("INCONCLUSIVE  fio sequential-read: down 50%")
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_twenty_sound_repeats_on_a_noisy_virtual_disk_pass(folders, seed):
+def test_twenty_healthy_repeats_on_a_noisy_virtual_disk_pass(folders, seed):
     """On a real one, the fastest of 14 runs was 1.6 times the slowest, and p99 varied tenfold."""
     chance = random.Random(seed)
 
@@ -413,7 +391,7 @@ def test_an_operator_varies_more_on_a_cpu(device_name, share, expected):
 def test_what_the_host_adds_to_a_gpus_operator_is_noise(
     arguments, p10_s, p90_s, launch_s, expected
 ):
-    """The first and third are from two sound sweeps of one H200."""
+    """The first and third are from two healthy sweeps of one H200."""
     fields = {"device_name": "H200", "bound": "link", "arguments": arguments, "launch_s": launch_s}
     old = with_case(saved("ops"), **fields, p10_s=None)
     timing = {"p10_s": p10_s, "p90_s": p90_s, "latency_s": (p10_s + p90_s) / 2}

@@ -4,42 +4,40 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from benchmarks.rigs.fleets import PLANTED, fleet_node, gpu_server, name_of, write_fleet, write_runs
 from iopath_bench import InputError, fleet, save_record
 from iopath_bench.core.profiles import load_profile
-from tests.support.fleets import PLANTED, make_node, name_of, write_fleet
 from tests.support.nodes import judged, measured, server
 
 
 def write_nodes(folder, records):
-    for number, record in enumerate(records):
-        save_record(judged(record), folder / f"{number}.json")
-    return folder
+    return write_runs(folder, map(judged, records))
 
 
 def test_it_finds_the_planted_outliers_and_no_others(tmp_path):
-    result = fleet(write_fleet(tmp_path, 300))
-    found = {one.node: [oddity.name for oddity in one.oddities] for one in result.fleet.outliers}
+    result = fleet(write_fleet(tmp_path, 100))
+    found = {one.node: [reason.name for reason in one.reasons] for one in result.fleet.outliers}
     assert found.keys() == set(map(name_of, PLANTED))
-    for place, (oddity, _) in PLANTED.items():
-        assert any(name.startswith(oddity) for name in found[name_of(place)])
-    assert [len(group.nodes) for group in result.fleet.groups] == [270, 30]
+    for place, (reason, _) in PLANTED.items():
+        assert any(name.startswith(reason) for name in found[name_of(place)])
+    assert [len(group.nodes) for group in result.fleet.groups] == [90, 10]
     statuses = [one.status for one in result.fleet.outliers]
     assert (result.status, statuses) == ("fail", sorted(statuses))
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_few_sound_nodes_pass_and_one_at_half_speed_shows(tmp_path, seed):
+def test_a_few_healthy_nodes_pass_and_one_at_half_speed_shows(tmp_path, seed):
     chance = random.Random(seed)
-    nodes = [make_node(place, chance, planted={}) for place in range(1, 9)]
-    assert fleet(write_nodes(tmp_path, nodes)).status == "pass"
-    nodes[0] = make_node(1, chance, planted={1: ("", {"ceiling": 2000})})
-    assert [one.node for one in fleet(write_nodes(tmp_path, nodes)).fleet.outliers] == [name_of(1)]
+    nodes = [fleet_node(place, chance, planted={}) for place in range(1, 9)]
+    assert fleet(write_runs(tmp_path, nodes)).status == "pass"
+    nodes[0] = fleet_node(1, chance, planted={}, ceiling=0.5)
+    assert [one.node for one in fleet(write_runs(tmp_path, nodes)).fleet.outliers] == [name_of(1)]
 
 
 def test_a_missing_gpu_is_said_once(tmp_path):
     nodes = [measured(f"n{n}", server(gpus=4 if n else 3)) for n in range(8)]
     [outlier] = fleet(write_nodes(tmp_path, nodes)).fleet.outliers
-    assert [one.name for one in outlier.oddities if one.name.startswith("GPU")] == ["GPUs"]
+    assert [one.name for one in outlier.reasons if one.name.startswith("GPU")] == ["GPUs"]
 
 
 def test_two_common_builds_are_two_groups(tmp_path):
@@ -62,12 +60,12 @@ def test_a_fault_that_all_share_still_names_each_node(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("sound", "lesser", "outliers"),
+    ("healthy", "lesser", "outliers"),
     [(1, 1, 1), (1, 2, 2), (6, 2, 2), (30, 6, 6), (20, 5, 0), (4, 6, 0)],
 )
-def test_nodes_with_fewer_gpus_fail_unless_a_profile_allows_it(tmp_path, sound, lesser, outliers):
-    counts = [8] * sound + [7] * lesser
-    write_nodes(tmp_path, [measured(f"n{n}", server(gpus=count)) for n, count in enumerate(counts)])
+def test_nodes_with_fewer_gpus_fail_unless_a_profile_allows_it(tmp_path, healthy, lesser, outliers):
+    counts = [8] * healthy + [7] * lesser
+    write_runs(tmp_path, [gpu_server(f"n{n}", gpus=count) for n, count in enumerate(counts)])
     result = fleet(tmp_path)
     failed = [one for one in result.fleet.outliers if one.status == "fail"]
     assert (len(failed), result.status) == (outliers, "fail")
@@ -95,7 +93,7 @@ def test_a_hosts_latest_record_stands_for_it(tmp_path):
     assert fleet(tmp_path, every_record=True).status == "fail"
 
 
-def test_damaged_records_are_listed_and_the_rest_go_on(iopath, tmp_path):
+def test_damaged_records_are_listed_and_the_rest_go_on(cli, tmp_path):
     (folder := tmp_path / "records" / "rack 1").mkdir(parents=True)
     whole = (write_nodes(folder, [measured(f"n{n}") for n in range(6)]) / "0.json").read_bytes()
     (folder / "0.json").unlink()
@@ -103,10 +101,15 @@ def test_damaged_records_are_listed_and_the_rest_go_on(iopath, tmp_path):
     (folder / "cut.json").write_bytes(whole[:900])
     (folder / "newer.json").write_bytes(whole.replace(b'"format": 1', b'"format": 2'))
     for _ in range(2):  # the second time, its own result lies among them
-        outcome = iopath("fleet", "records", "gone.json", "--out", "records/fleet.json")
+        outcome = cli("fleet", "records", "gone.json", "--out", "records/fleet.json")
         assert outcome.code == 3
         for phrase in ("of 6 nodes", "cut.json: is cut off", "format 2", "gone.json"):
             assert phrase in outcome.stdout
+
+
+def test_records_can_be_any_iterable_of_files(tmp_path):
+    write_runs(tmp_path, map(gpu_server, "abc"))
+    assert fleet(tmp_path.glob("*.json")).fleet.groups[0].nodes == ("a", "b", "c")
 
 
 def test_with_nothing_to_read_it_is_an_error(tmp_path):

@@ -6,21 +6,23 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import replace
 
-from iopath_bench import InputError, fleet
+from benchmarks.rigs.fleets import (
+    CODES,
+    judge_nodes,
+    on_host,
+    scaled,
+    write_runs,
+)
+from iopath_bench import InputError, compare, fleet
 from iopath_bench.bench.record.llm import Failures
 from iopath_bench.core.findings import Finding
 from iopath_bench.system import machine
-from tests.support.fleets import judge_nodes
 from tests.support.gates import (
-    CODES,
     DAY_S,
     later,
-    on_host,
     said,
     saved,
-    scaled,
     with_case,
-    write_runs,
 )
 from tests.support.nodes import measured
 
@@ -38,11 +40,11 @@ def named(result, *statuses):
 
 @pytest.fixture
 def judge(tmp_path):
-    return lambda records, **options: fleet(write_runs(tmp_path / "all", *records), **options)
+    return lambda records, **options: fleet(write_runs(tmp_path / "all", records), **options)
 
 
 @pytest.mark.parametrize(
-    ("sound", "slow"),
+    ("healthy", "slow"),
     [
         *((20 - count, [0.5] * count) for count in (1, 3, 7, 9, 10, 11, 16)),
         (9, [0.4]),
@@ -53,8 +55,8 @@ def judge(tmp_path):
         (10, [0.5] * 9 + [0.01]),
     ],
 )
-def test_the_slow_part_of_any_size_is_named(sound, slow):
-    status, outliers = judge_nodes(nodes([*slow, *[1] * sound]))
+def test_the_slow_part_of_any_size_is_named(healthy, slow):
+    status, outliers = judge_nodes(nodes([*slow, *[1] * healthy]))
     assert (status, outliers) == ("fail", {f"n{n}": "fail" for n in range(len(slow))})
 
 
@@ -76,6 +78,27 @@ def test_noise_hides_no_large_gap(shares, seed):
     assert CODES[judge_nodes(nodes(shares, 0.12, seed))[0]] in (1, 3)
 
 
+def with_jobs(name, sequential, random_read):
+    jobs = [scaled(AUDIT, sequential).storage[0], scaled(AUDIT, random_read).storage[1]]
+    return on_host(replace(AUDIT, storage=jobs), name)
+
+
+@pytest.mark.parametrize(
+    ("sequential", "random_read", "expected"),
+    [(0.39, 1.18, 0), (0.47, 0.69, 0), (1, 0.5, 3), (0.47, 0.6, 3), (0.3, 1, 1)],
+)
+def test_two_nodes_are_judged_as_two_runs_are(sequential, random_read, expected):
+    """A lone dip in bandwidth passes. The first two are the widest among twenty real audits."""
+    pair = with_jobs("a", 1, 1), with_jobs("b", sequential, random_read)
+    assert (CODES[compare(*pair).status], CODES[judge_nodes(pair)[0]]) == (expected, expected)
+
+
+@pytest.mark.parametrize("others", [[1, 0.5], [1, 1.01, 0.99]], ids=["repeated", "peers agree"])
+def test_a_dip_in_bandwidth_does_not_pass_where_peers_tell_more(others):
+    records = [with_jobs(f"n{n}", share, 1) for n, share in enumerate([0.49, *others])]
+    assert CODES[judge_nodes(records)[1]["n0"]] != 0
+
+
 def test_one_fast_node_does_not_fail_the_rest():
     assert judge_nodes(nodes([2.5, *[1] * 19])) == ("warn", {"n0": "warn"})
     assert judge_nodes(nodes([2.5, 2.5, *[1] * 18]))[0] == "unknown"
@@ -87,7 +110,7 @@ def test_a_gpu_that_is_15_percent_slow_fails():
 
 
 @pytest.mark.parametrize("spread", [0, 0.02, 0.06, 0.12])
-def test_sound_fleets_of_any_size_pass(spread):
+def test_healthy_fleets_of_any_size_pass(spread):
     sizes = [*range(2, 13), 16, 20, 30, 50, 200]
     statuses = {size: judge_nodes(nodes([1] * size, spread, size))[0] for size in sizes}
     assert {size for size, status in statuses.items() if CODES[status]} == set()
@@ -202,7 +225,7 @@ def test_copies_of_a_record_are_one_node(judge):
 
 
 def test_damaged_records_leave_the_rest_judged(tmp_path):
-    folder = write_runs(tmp_path, *nodes([0.1, *[1] * 7]), replace(AUDIT, started_at="noon"))
+    folder = write_runs(tmp_path, [*nodes([0.1, *[1] * 7]), replace(AUDIT, started_at="noon")])
     (folder / "7.json").write_bytes((folder / "7.json").read_bytes()[:500])
     assert (named(fleet(folder), "fail"), len(fleet(folder).fleet.damaged)) == ({"n0"}, 2)
     (folder / "0.json").unlink()
@@ -222,10 +245,12 @@ def test_one_node_audited_much_later_leaves_the_rest_fresh(judge):
     assert CODES[judge([*records, later(records[0], 400 * DAY_S)]).status] == 0
 
 
-def test_the_command_takes_hosts_a_count_and_an_age(iopath, tmp_path):
+def test_the_command_takes_hosts_a_count_and_an_age(cli, tmp_path):
     now = replace(AUDIT, started_at=datetime.now(UTC).isoformat())
     first, second, third = nodes([1] * 3, record=now)
-    write_runs(tmp_path / "all", later(first, -3 * DAY_S), second, on_host(third, "n2.example.org"))
+    write_runs(
+        tmp_path / "all", [later(first, -3 * DAY_S), second, on_host(third, "n2.example.org")]
+    )
     (tmp_path / "up").write_text("# rack 1\nn0 slots=8\nN1.example.org:8\r\nn2\n")
     (tmp_path / "more").write_text("n0,n1,n2.example.com\n")
     for options, code, phrase in (
@@ -235,12 +260,12 @@ def test_the_command_takes_hosts_a_count_and_an_age(iopath, tmp_path):
         (["--expect", "4"], 3, "Only 3 of the 4 expected"),
         (["--max-age", "24h"], 3, "stale record: 3 days old"),
     ):
-        outcome = iopath("fleet", "all", *options)
+        outcome = cli("fleet", "all", *options)
         assert (outcome.code, phrase in outcome.stdout) == (code, True), outcome.stdout
 
 
 @pytest.mark.parametrize(
-    ("text", "phrase"), [("gpu[01-04]", "no host name"), ("# none", "no host")]
+    ("text", "phrase"), [("gpu[01-04]", "not a host name"), ("# none", "no host")]
 )
 def test_a_hosts_file_that_cannot_be_used_is_refused(judge, tmp_path, text, phrase):
     (tmp_path / "hosts").write_text(text)

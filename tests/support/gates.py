@@ -1,13 +1,12 @@
-"""Saved and made-up runs, and ways to make them worse, for `compare` and `fleet`."""
+"""Saved runs, and ways to make them worse, for `compare` and `fleet`."""
 
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
 from benchmarks.rigs.running import PROJECT
-from iopath_bench import load_record, save_record
+from iopath_bench import load_record
 
-CODES = {"pass": 0, "warn": 0, "fail": 1, "unknown": 3}
 DAY_S = 86_400
 
 
@@ -24,32 +23,9 @@ def said(record):
     return " ".join(f"{one.subject}: {one.message}" for one in record.findings)
 
 
-def write_runs(folder, *records):
-    folder.mkdir(exist_ok=True)
-    for number, record in enumerate(records):
-        save_record(record, folder / f"{number}.json")
-    return folder
-
-
 def later(record, seconds):
     start = datetime.fromisoformat(record.started_at) + timedelta(seconds=seconds)
     return replace(record, started_at=start.isoformat())
-
-
-def on_host(record, name, **ids):
-    return replace(record, machine=replace(record.machine, hostname=name, **ids))
-
-
-def scaled(record, share, chance=None, spread=0.02):
-    """Its fio reads. With `chance`, each job has its own noise of that standard deviation."""
-
-    def job(one):
-        factor = share * (chance.lognormvariate(0, spread) if chance else 1)
-        return replace(
-            one, read_bytes_per_s=one.read_bytes_per_s * factor, read_iops=one.read_iops * factor
-        )
-
-    return replace(record, storage=list(map(job, record.storage)))
 
 
 def with_case(record, **fields):

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from iopath_bench.compare.figures import compared_figures
+from iopath_bench.compare.runs import SavedRun
 from iopath_bench.core.metrics import Conditions, Figure, title_of
-from iopath_bench.core.record import Record
 
 
 class Reading(NamedTuple):
@@ -44,7 +43,7 @@ _Repeats = dict[tuple[Conditions, str], list[Reading]]
 """Of one figure, by what was asked and where. Only those are repeats of each other."""
 
 
-def pairs_of(old: Iterable[Record], new: Iterable[Record]) -> Iterator[Pair]:
+def pairs_of(old: Iterable[SavedRun], new: Iterable[SavedRun]) -> Iterator[Pair]:
     before, after = _readings(old), _readings(new)
     for metric, subject in before | after:
         olds, news = before[metric, subject], after[metric, subject]
@@ -58,11 +57,11 @@ def pairs_of(old: Iterable[Record], new: Iterable[Record]) -> Iterator[Pair]:
                 yield Pair(metric, _told_apart(subject, own, olds | news), [], own)
 
 
-def _readings(records: Iterable[Record]) -> dict[tuple[str, str], _Repeats]:
+def _readings(runs: Iterable[SavedRun]) -> dict[tuple[str, str], _Repeats]:
     readings: dict[tuple[str, str], _Repeats] = defaultdict(lambda: defaultdict(list))
-    for record in records:
-        host = record.machine.hostname if record.machine else ""
-        for key, figure in compared_figures(record).items():
+    for run in runs:
+        host = run.machine.hostname if run.machine else ""
+        for key, figure in run.figures.items():
             readings[key][figure.asked, figure.place].append(Reading(host, figure))
     return readings
 

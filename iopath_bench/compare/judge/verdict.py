@@ -4,17 +4,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from iopath_bench.compare.judge.failures import failure_findings, finding
+from iopath_bench.compare.judge.failures import Runs, failure_findings
 from iopath_bench.compare.judge.pairs import Pair, Reading, pairs_of
-from iopath_bench.compare.judge.ratios import ratio_of
-from iopath_bench.compare.judge.shared_disks import with_lone_dips_as_noise
+from iopath_bench.compare.judge.ratios import ratios_of
 from iopath_bench.compare.record import Change, Comparison, Difference, Ratio, Side, TraitKind
 from iopath_bench.compare.settings import CompareSettings
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding, overall_status
 from iopath_bench.core.metrics import in_words, title_of
 from iopath_bench.core.record import Record
-from iopath_bench.traits import traits_of
 
 _SET_THE_CORES_SPEED = {"CPU", "CPU governor", "BIOS"}
 _EXPLAINED_SHARE = 0.5
@@ -24,20 +22,18 @@ _STAGE_NAMES = {
     "step": "the training step itself",
     "storage": "reading from storage",
     "decode": "decoding",
-    "copy": "the copy to the GPU",
+    "copy": "the host-to-device copy",
 }
 
 
 def judge_comparison(
-    sources: tuple[str, str], old: list[Record], new: list[Record], settings: CompareSettings
+    old: Runs, new: Runs, settings: CompareSettings
 ) -> tuple[Comparison, list[Finding]]:
-    """Each side holds each run once, with the latest last."""
-    pairs = list(pairs_of(old, new))
+    pairs = list(pairs_of(old.runs, new.runs))
     both = [pair for pair in pairs if pair.old and pair.new]
     differences = _differences(old, new, both)
     same_cores = _SET_THE_CORES_SPEED.isdisjoint(one.name for one in differences)
-    ratios = [ratio_of(pair, len(both), same_cores, settings) for pair in both]
-    ratios = with_lone_dips_as_noise(both, ratios, settings)
+    ratios = list(ratios_of(both, same_cores, settings))
     findings = failure_findings(old, new)
     findings += _of_figures(ratios)
     findings += _not_compared(pairs, {one.subject for one in findings if one.status != "warn"})
@@ -47,12 +43,12 @@ def judge_comparison(
     change = _overall(findings, ratios, slower)
     if change not in ("regression", "inconclusive"):
         findings.append(_as_good(slower, settings))
-    if stage := _explaining_stage(ratios, old[-1], new[-1]):
+    if stage := _explaining_stage(ratios, old.records[-1], new.records[-1]):
         message = f"{_STAGE_NAMES[stage]} limits the slower run, and moved with it."
-        findings.append(finding("stage", "pass", stage, message))
+        findings.append(Finding("compare.stage", "pass", stage, message))
     comparison = Comparison(
-        old=_side(sources[0], old),
-        new=_side(sources[1], new),
+        old=_side(old),
+        new=_side(new),
         change=change,
         ratios=tuple(ratios),
         differences=tuple(differences),
@@ -61,13 +57,13 @@ def judge_comparison(
     return comparison, findings
 
 
-def _side(source: str, records: Sequence[Record]) -> Side:
-    hosts = ", ".join(sorted({record.machine.hostname for record in records if record.machine}))
-    latest = records[-1].started_at
-    return Side(source=source, host=hosts or None, started_at=latest, run_count=len(records))
+def _side(side: Runs) -> Side:
+    hosts = ", ".join(sorted({run.machine.hostname for run in side.runs if run.machine})) or None
+    latest = side.records[-1].started_at
+    return Side(source=side.source, host=hosts, started_at=latest, run_count=len(side.runs))
 
 
-def _differences(old: list[Record], new: list[Record], pairs: list[Pair]) -> list[Difference]:
+def _differences(old: Runs, new: Runs, pairs: list[Pair]) -> list[Difference]:
     before = _facts(old, (one for pair in pairs for one in pair.old))
     after = _facts(new, (one for pair in pairs for one in pair.new))
     return [
@@ -77,10 +73,10 @@ def _differences(old: list[Record], new: list[Record], pairs: list[Pair]) -> lis
     ]
 
 
-def _facts(records: list[Record], readings: Iterable[Reading]) -> dict[tuple[TraitKind, str], str]:
+def _facts(side: Runs, readings: Iterable[Reading]) -> dict[tuple[TraitKind, str], str]:
     texts: dict[tuple[TraitKind, str], set[str]] = defaultdict(set)
-    for record in records:
-        for name, trait in traits_of(record).items():
+    for run in side.runs:
+        for name, trait in run.traits.items():
             texts[trait.kind, name].add(trait.text)
     for name, text in (condition for one in readings for condition in one.figure.conditions):
         texts["setting", name].add(text)
@@ -100,10 +96,12 @@ def _of_figures(ratios: list[Ratio]) -> Iterator[Finding]:
     for one in ratios:
         title = title_of(one.metric, one.subject)
         if one.change == "regression":
-            yield finding("regression", "fail", title, f"{_moved(one)}.")
+            yield Finding("compare.regression", "fail", title, f"{_moved(one)}.")
         elif one.change == "inconclusive":
             doubt = "That may be noise, but the worst result is too far off to pass."
-            yield finding("inconclusive", "unknown", title, f"{_moved(one)}. {doubt}", _REPEAT)
+            yield Finding(
+                "compare.inconclusive", "unknown", title, f"{_moved(one)}. {doubt}", _REPEAT
+            )
 
 
 def _as_good(slower: list[Ratio], settings: CompareSettings) -> Finding:
@@ -111,10 +109,12 @@ def _as_good(slower: list[Ratio], settings: CompareSettings) -> Finding:
         message = (
             f"none got worse, beyond {units.percent(settings.least_change_fraction)} or noise."
         )
-        return finding("no-regression", "pass", "figures", message)
+        return Finding("compare.no-regression", "pass", "figures", message)
     most = max(slower, key=lambda one: abs(one.ratio - 1))
-    message = f"{_moved(most)}, which is no more than sound runs differ."
-    return finding("within-noise", "warn", title_of(most.metric, most.subject), message, _REPEAT)
+    message = f"{_moved(most)}, which is no more than healthy runs differ."
+    return Finding(
+        "compare.within-noise", "warn", title_of(most.metric, most.subject), message, _REPEAT
+    )
 
 
 def _moved(one: Ratio) -> str:
@@ -127,28 +127,31 @@ def _not_compared(pairs: list[Pair], explained: set[str]) -> Iterator[Finding]:
     """`explained` are the subjects that already keep it from passing."""
     if not any(pair.old and pair.new for pair in pairs):
         message = "the two have no figure in common."
-        yield finding("nothing", "unknown", "figures", message, "compare runs of one command.")
+        yield Finding(
+            "compare.nothing", "unknown", "figures", message, "compare runs of one command."
+        )
         return
     if unlike := sorted({name for pair in pairs for name in pair.unlike}):
         message = f"the runs differ in {units.series(unlike)}, so what rests on that is not judged."
         fix = "run both with the same flags and profile."
-        yield finding("unlike", "unknown", "settings", message, fix)
+        yield Finding("compare.unlike", "unknown", "settings", message, fix)
     if cached := [pair for pair in pairs if pair.is_now_cached]:
         message = f"a cache now gave {_titles(cached)}, so the storage itself was not compared."
-        yield finding("cached", "unknown", "figures", message, "see the new record's report.")
+        yield Finding(
+            "compare.cached", "unknown", "figures", message, "see the new record's report."
+        )
     needed = [
         pair for pair in pairs if not all(one.figure.is_optional for one in pair.old + pair.new)
     ]
     if lost := [pair for pair in needed if not pair.new and pair.subject not in explained]:
         message = f"only the old run has {_titles(lost)}."
-        yield finding("missing", "unknown", "figures", message, "measure the same in both.")
+        yield Finding("compare.missing", "unknown", "figures", message, "measure the same in both.")
     if added := [pair for pair in needed if not pair.old]:
-        yield finding("added", "warn", "figures", f"only the new run has {_titles(added)}.")
+        yield Finding("compare.added", "warn", "figures", f"only the new run has {_titles(added)}.")
 
 
 def _titles(pairs: list[Pair]) -> str:
-    more = [f"{len(pairs) - _MAX_TITLES} more"] * (len(pairs) > _MAX_TITLES)
-    return "; ".join([pair.title for pair in pairs[:_MAX_TITLES]] + more)
+    return units.series((f'"{pair.title}"' for pair in pairs), limit=_MAX_TITLES)
 
 
 def _explaining_stage(found: Sequence[Ratio], old: Record, new: Record) -> str | None:

@@ -44,18 +44,13 @@ def _other_causes(record: Record, fleet: Fleet) -> Iterator[str]:
 
 
 def _items(outlier: Outlier) -> Iterator[Item]:
-    for index, oddity in enumerate(outlier.oddities):
-        text = f"{oddity.name}: {oddity.text}"
-        yield (
-            Item(None, "", "", text)
-            if index
-            else Item(outlier.status, outlier.status, outlier.node, text)
-        )
+    first, *others = (f"{reason.name}: {reason.text}" for reason in outlier.reasons)
+    yield Item(outlier.status, outlier.status, outlier.node, first)
+    yield from (Item(None, "", "", text) for text in others)
 
 
 def _group_view(group: Group) -> Iterator[Block]:
-    unnamed = len(group.nodes) - _MAX_NAMES
-    names = ", ".join(group.nodes[:_MAX_NAMES]) + f" and {unnamed:,} more" * (unnamed > 0)
+    names = units.series(group.nodes, limit=_MAX_NAMES)
     yield Facts([("Nodes", names), *(row for row in group.hardware.items() if row[1] != "none")])
     rows = [
         [

@@ -1,100 +1,123 @@
-"""The little of each record that a fleet needs, and the groups that its nodes fall into."""
+"""Which runs stand for the fleet's nodes, which are stale or missing, and which are peers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from itertools import pairwise
 
-from iopath_bench.bench.record.operators import OpCase
-from iopath_bench.compare.figures import compared_figures
-from iopath_bench.compare.identity import Origin, origin_of
-from iopath_bench.compare.judge.failures import troubles_of
+from msgspec.structs import replace
+
+from iopath_bench.compare.runs import SavedRun
+from iopath_bench.compare.settings import FleetSettings
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding
-from iopath_bench.core.metrics import Figure
-from iopath_bench.core.record import Record
-from iopath_bench.pipeline.figures import script_of
-from iopath_bench.pipeline.record.job import JobFeed
-from iopath_bench.traits import Trait, gpu_models, traits_of
 
-_NO_NAMES = ("", "localhost", "(none)")
+Expected = int | Collection[str] | None
+"""A count of nodes, or their host names."""
+
+_DAY_S = 86_400
 _MIN_OF_A_KIND = 3
 _OWN_KIND_FRACTION = 0.2
 _Family = tuple[tuple[str, frozenset[str] | None], str, frozenset[str]]
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Node:
-    name: str
-    """Its host's, with its file if other machines have that name too."""
-    host: str
-    source: str
-    command: str
-    """With the checks that it left out: a quick audit does not stand for a full one."""
-    scope: frozenset[str]
-    """What the command measured: a run on one disk or model does not stand for another."""
-    origin: Origin
-    gpu_models: frozenset[str]
-    traits: dict[str, Trait]
-    figures: dict[tuple[str, str], Figure]
-    troubles: tuple[Finding, ...]
-
-    @property
-    def hardware(self) -> dict[str, str]:
-        return {name: one.text for name, one in self.traits.items() if one.kind == "hardware"}
+def histories_of(nodes: Iterable[SavedRun]) -> list[list[SavedRun]]:
+    """Each machine's runs of one test, with the latest last."""
+    in_order = sorted(nodes, key=lambda node: node.start_s)
+    histories = []
+    for namesakes in _grouped(in_order, lambda node: (node.host, node.command, node.scope)):
+        if _is_one_machine(namesakes):
+            histories.append(namesakes)
+            continue
+        # The name is shared, so from here it takes proof that two runs are of one machine.
+        named = (replace(node, name=f"{node.host} ({node.source})") for node in namesakes)
+        for runs in _grouped(named, _best_id):
+            histories += [runs] if _is_one_machine(runs) else [[node] for node in runs]
+    return histories
 
 
-def node_of(record: Record, source: str) -> Node:
-    troubles, origin = troubles_of(record), origin_of(record)
-    if not record.complete and not any(one.id.startswith("run.") for one in troubles):
-        message = "it was still going when this was saved."
-        troubles += [Finding(id="run.unfinished", status="unknown", subject="run", message=message)]
-    host = source if origin.hostname.partition(".")[0] in _NO_NAMES else origin.hostname
-    figures = compared_figures(record)
-    return Node(
-        name=host,
-        host=host,
-        source=source,
-        command=_command(record),
-        scope=_scope(record),
-        origin=origin,
-        gpu_models=gpu_models(record),
-        traits=traits_of(record),
-        # A link's speed is exact, and so a trait.
-        figures={key: one for key, one in figures.items() if one.metric != "link_bytes_per_s"},
-        troubles=tuple(troubles),
+def _is_one_machine(runs: list[SavedRun]) -> bool:
+    """Starts are cut to whole seconds, so a run may seem to begin before the last ended."""
+    return not any(
+        later.start_s == one.start_s
+        or later.start_s + 1 <= one.end_s
+        or one.is_another_machine(later)
+        for one, later in pairwise(runs)
     )
 
 
-def _command(record: Record) -> str:
-    if record.command == "bench":
-        return " ".join(["bench", *sorted({case.kind for case in record.benchmarks})])
-    left_out = [str(check.name) for check in record.checks if check.outcome == "off"]
-    return record.command + (f" without {units.series(left_out)}" if left_out else "")
+def _best_id(node: SavedRun) -> Hashable:
+    own = node.machine
+    return (own and (own.hardware_id or node.gpu_ids or own.boot_id)) or node.source
 
 
-def _scope(record: Record) -> frozenset[str]:
-    if record.checks:  # an audit is of the whole node
-        return frozenset()
-    if isinstance(record.feed, JobFeed):
-        return frozenset([script_of(record.feed)])
-    models = (case.op if isinstance(case, OpCase) else case.model for case in record.benchmarks)
-    names = [
-        *models,
-        record.feed and record.feed.model,
-        record.volume and record.volume.mount_point,
-    ]
-    return frozenset(name for name in names if name)
+def stale_nodes(latest: list[SavedRun], now_s: float, settings: FleetSettings) -> dict[str, str]:
+    """By source: how old each is. One node that was audited again leaves the rest as fresh."""
+    stale = {}
+    for peers in _grouped(latest, lambda node: node.command):
+        starts = sorted((node.start_s for node in peers), reverse=True)
+        recent_s = starts[max(len(starts) // 10, int(len(starts) > 2))]
+        for node in peers:
+            age_s, lag_s = now_s - node.start_s, recent_s - node.start_s
+            if settings.max_age_s and age_s > settings.max_age_s:
+                stale[node.source] = (
+                    f"{_span(age_s)} old; the limit is {_span(settings.max_age_s)}."
+                )
+            elif not settings.max_age_s and lag_s >= settings.max_lag_s:
+                stale[node.source] = f"{_span(lag_s)} older than its peers'."
+    return stale
 
 
-def groups_of(nodes: list[Node]) -> list[list[Node]]:
+def _span(seconds: float) -> str:
+    days = seconds / _DAY_S
+    return units.count(round(days), "day") if days >= 3 else units.duration(seconds)
+
+
+def missing_hosts(latest: list[SavedRun], expected: Expected) -> tuple[str, ...]:
+    """`node1` and `node1.example.org` are one host, unless both have a domain and those differ."""
+    if expected is None or isinstance(expected, int):
+        return ()
+    seen = {node.host.casefold() for node in latest}
+    names = seen | {name.partition(".")[0] for name in seen}
+    return tuple(
+        host
+        for host in expected
+        if host.casefold() not in names and host.casefold().partition(".")[0] not in seen
+    )
+
+
+def _machine_count(latest: list[SavedRun]) -> int:
+    """A machine that ran several tests is one."""
+    hosts = _grouped(latest, lambda node: node.host)
+    return sum(max(Counter((n.command, n.scope) for n in own).values()) for own in hosts)
+
+
+def host_findings(
+    latest: list[SavedRun], expected: Expected, missing: tuple[str, ...]
+) -> Iterator[Finding]:
+    fix = "see whether they are up, and audit them again."
+    if isinstance(expected, int) and (count := _machine_count(latest)) < expected:
+        message = f"only {count} of the {expected} expected left a record."
+        yield Finding("fleet.missing", "unknown", "nodes", message, fix)
+    for host in missing:
+        yield Finding("fleet.missing", "unknown", host, "it was expected, and left no record.", fix)
+    for host, count in Counter(node.host for node in latest if node.name != node.host).items():
+        message = (
+            f"{count} records with this host name ran at once or on different hardware, "
+            "so each counts as a node."
+        )
+        fix = "set IOPATH_HOST to each node's own name, or delete a replaced machine's record."
+        yield Finding("fleet.shared-name", "warn", host, message, fix)
+
+
+def groups_of(nodes: list[SavedRun]) -> list[list[SavedRun]]:
     """A node that has lost a part must stay with its peers, and not become a group of one."""
     groups = [group for family in _families(nodes) for group in _builds(family)]
     return sorted(groups, key=len, reverse=True)
 
 
-def _families(nodes: list[Node]) -> Iterable[list[Node]]:
+def _families(nodes: list[SavedRun]) -> Iterable[list[SavedRun]]:
     """By command, CPU and GPU model. A few with no GPU at all join those with the same CPU."""
-    families: dict[_Family, list[Node]] = defaultdict(list)
+    families: dict[_Family, list[SavedRun]] = defaultdict(list)
     # Mount points may differ between like nodes, so a scope divides only where a host has several.
     scopes = Counter(
         (host, command) for host, command, _ in {(n.host, n.command, n.scope) for n in nodes}
@@ -111,12 +134,26 @@ def _families(nodes: list[Node]) -> Iterable[list[Node]]:
     return families.values()
 
 
-def _builds(family: list[Node]) -> Iterator[list[Node]]:
+def _builds(family: list[SavedRun]) -> Iterable[list[SavedRun]]:
     """Each build that is common is a group. A node of a rare one joins the nearest of those."""
-    builds = [frozenset(node.hardware.items()) for node in family]
-    least = max(_MIN_OF_A_KIND, _OWN_KIND_FRACTION * len(family))
-    common = [build for build, count in Counter(builds).most_common() if count >= least]
-    groups: dict[object, list[Node]] = defaultdict(list)
-    for node, build in zip(family, builds, strict=True):
-        groups[min(common, key=lambda other: len(other ^ build), default=None)].append(node)
-    yield from groups.values()
+    min_count = max(_MIN_OF_A_KIND, _OWN_KIND_FRACTION * len(family))
+    counts = Counter(_build(node) for node in family)
+    common = [build for build, count in counts.most_common() if count >= min_count]
+    return _grouped(
+        family, lambda node: min(common, key=lambda b: len(b ^ _build(node)), default=None)
+    )
+
+
+def _build(node: SavedRun) -> frozenset[tuple[str, str]]:
+    return frozenset(
+        (name, one.text) for name, one in node.traits.items() if one.kind == "hardware"
+    )
+
+
+def _grouped(
+    nodes: Iterable[SavedRun], key: Callable[[SavedRun], Hashable]
+) -> Iterable[list[SavedRun]]:
+    groups = defaultdict(list)
+    for node in nodes:
+        groups[key(node)].append(node)
+    return groups.values()

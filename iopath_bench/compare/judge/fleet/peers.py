@@ -1,15 +1,17 @@
 """What sets each node of one group apart from the others."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from statistics import median
 
-from iopath_bench.compare.judge.failures import FAILED_REQUESTS
-from iopath_bench.compare.judge.fleet.nodes import Node
-from iopath_bench.compare.judge.fleet.rates import Series
-from iopath_bench.compare.record import Oddity
+from iopath_bench.compare.judge import noise
+from iopath_bench.compare.judge.fleet.rates import baseline_of
+from iopath_bench.compare.record import Norm, Reason
+from iopath_bench.compare.runs import FAILED_REQUESTS, SavedRun
 from iopath_bench.core import units
-from iopath_bench.core.findings import Finding
-from iopath_bench.core.metrics import Conditions, Figure, title_of
+from iopath_bench.core.findings import Finding, Status
+from iopath_bench.core.metrics import Conditions, Figure, in_words, title_of
 from iopath_bench.core.profile_schema import Profile
 from iopath_bench.traits import Trait
 
@@ -19,9 +21,9 @@ _MAX_TITLES = 3
 
 
 class Peers:
-    def __init__(self, nodes: list[Node], chance: float, profile: Profile) -> None:
+    def __init__(self, nodes: list[SavedRun], chance: float, profile: Profile) -> None:
         """`chance` is that of a false alarm for each figure of each node."""
-        self.nodes, self._settings = nodes, profile.fleet
+        self.nodes, self._profile = nodes, profile
         self._traits: dict[str, Counter[Trait]] = defaultdict(Counter)
         self._asked: dict[tuple[str, str], Counter[Conditions]] = defaultdict(Counter)
         self._troubles, self._cached = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
@@ -35,9 +37,11 @@ class Peers:
                 self._cached[key] += figure.is_cached
                 if not figure.is_optional:
                     self._asked[key][figure.asked] += 1
-        self.series = {
-            key: Series(alike, chance, profile) for key, alike in figures.items() if alike[1:]
+        series = {key: alike for key, alike in figures.items() if len(alike) > 1}
+        self._baselines = {
+            key: baseline_of(alike, chance, profile) for key, alike in series.items()
         }
+        self.norms = tuple(map(_norm, series.values()))
 
     def usual_hardware(self) -> dict[str, Trait]:
         usual = ((name, counts.most_common(1)[0][0]) for name, counts in self._traits.items())
@@ -50,12 +54,31 @@ class Peers:
             if self._is_shared(finding):
                 yield finding, self._troubles[key]
 
-    def oddities_of(self, node: Node) -> list[Oddity]:
-        found = [*self._own_troubles(node), *self._odd_traits(node), *self._not_compared(node)]
-        for key, figure in node.figures.items():
-            if series := self.series.get((*key, figure.asked)):
-                found += series.outlying(figure)
-        return found
+    def reasons_of(self, node: SavedRun) -> Iterator[Reason]:
+        for find in (self._own_troubles, self._odd_traits, self._not_compared, self._odd_rates):
+            yield from find(node)
+
+    def _odd_rates(self, node: SavedRun) -> Iterator[Reason]:
+        settings, failing = self._profile.compare, self._profile.fleet.fail_shortfall_fraction
+        found = ((one, self._baselines.get((*key, one.asked))) for key, one in node.figures.items())
+        pairs = [(usual, usual.shift_of(figure, self._profile)) for figure, usual in found if usual]
+        changes = noise.changes_of([shift for _, shift in pairs], settings)
+        for (baseline, shift), change in zip(pairs, changes, strict=True):
+            limit, shortfall = (
+                noise.max_passing_fall(shift.figure, settings),
+                -math.expm1(-shift.fall),
+            )
+            is_fast = noise.score(shift.figure.metric, shift.new) > baseline.fast_above
+            if is_fast and -shift.fall > limit and not noise.is_slight(shift, settings):
+                is_alone = baseline.scores[1] <= baseline.fast_above
+                doubt = " Either it is not like them, or they are all slow."
+                yield _reason("warn" if is_alone else "unknown", shift, doubt, None)
+            elif change == "regression":
+                is_failing = shift.fall >= min(limit, noise.width_of(failing))
+                yield _reason("fail" if is_failing else "warn", shift, "", shortfall)
+            elif change == "inconclusive":
+                doubt = " Noise may explain that, but it is too much to pass."
+                yield _reason("unknown", shift, doubt, shortfall)
 
     def _is_shared(self, finding: Finding) -> bool:
         """A failure is always its node's own, however many have it."""
@@ -65,16 +88,16 @@ class Peers:
         is_usual = count >= _MIN_FOR_A_MAJORITY and count > _RARE_FRACTION * len(self.nodes)
         return (is_usual or 1 < count == len(self.nodes)) and finding.status == "warn"
 
-    def _own_troubles(self, node: Node) -> Iterator[Oddity]:
+    def _own_troubles(self, node: SavedRun) -> Iterator[Reason]:
         for one in node.troubles:
             # A rate that sits on a threshold warns on some nodes by chance; its series weighs it.
             is_chance = one.status == "warn" and one.id.startswith(("feed.", "storage.fading"))
             if not (is_chance or self._is_shared(one)):
                 is_rarer = self._troubles[one.id, one.status] < len(self.nodes)
                 status = "fail" if one.id in FAILED_REQUESTS and is_rarer else one.status
-                yield Oddity(status=status, name=one.subject, text=one.message)
+                yield Reason(status, one.subject, one.message)
 
-    def _odd_traits(self, node: Node) -> Iterator[Oddity]:
+    def _odd_traits(self, node: SavedRun) -> Iterator[Reason]:
         for name, trait in node.traits.items():
             devices = name.replace(" links", "s")
             if devices != name and devices in node.traits and self._more(node, devices):
@@ -83,14 +106,12 @@ class Peers:
             usual, usual_count = counts.most_common(1)[0]
             is_rare = counts[trait] <= max(1, _RARE_FRACTION * counts.total())
             if more := self._more(node, name):
-                if name not in self._settings.allow_less_hardware:
-                    text = f"{trait.text}, where its peers have {more.text}."
-                    yield Oddity(status="fail", name=name, text=text)
+                if name not in self._profile.fleet.allow_less_hardware:
+                    yield Reason("fail", name, f"{trait.text}, where its peers have {more.text}.")
             elif is_rare and usual_count > counts.total() / 2 and trait.differs_from(usual):
-                text = f"{trait.text}, where its peers have {usual.text}."
-                yield Oddity(status="warn", name=name, text=text)
+                yield Reason("warn", name, f"{trait.text}, where its peers have {usual.text}.")
 
-    def _more(self, node: Node, name: str) -> Trait | None:
+    def _more(self, node: SavedRun, name: str) -> Trait | None:
         """What at least half as many peers have, if that is more. Fewer had an upgrade."""
         own, counts = node.traits[name], self._traits[name]
         if own.amount is None:
@@ -98,7 +119,7 @@ class Peers:
         common = (trait for trait, count in counts.most_common() if 2 * count >= counts[own])
         return next((trait for trait in common if own.is_less_than(trait)), None)
 
-    def _not_compared(self, node: Node) -> Iterator[Oddity]:
+    def _not_compared(self, node: SavedRun) -> Iterator[Reason]:
         lacking, unlike = [], dict[str, str]()
         for key, counts in self._asked.items():
             usual = counts.most_common(1)[0][0]
@@ -107,14 +128,35 @@ class Peers:
                     lacking.append(title_of(*key))
             elif figure.is_cached and self._cached[key] < counts.total():
                 unlike["storage"] = "a cache gave its rates, and not every node's"
-            elif counts[figure.asked] < self._settings.least_peers:
+            elif counts[figure.asked] < self._profile.fleet.least_peers:
                 own, theirs = dict(figure.asked), dict(usual)
                 for name in (name for name in own | theirs if own.get(name) != theirs.get(name)):
                     unlike[name] = f"{own.get(name, 'unset')}, and not {theirs.get(name, 'unset')}"
         if lacking:
-            more = [f"{len(lacking) - _MAX_TITLES} more"] * (len(lacking) > _MAX_TITLES)
-            text = f"it lacks {units.series(lacking[:_MAX_TITLES] + more)}, which its peers have."
-            yield Oddity(status="unknown", name="figures", text=text)
+            titles = units.series(lacking, limit=_MAX_TITLES)
+            yield Reason("unknown", "figures", f"it lacks {titles}, which its peers have.")
         for name, text in unlike.items():
             text += ", so what rests on that was not compared with its peers'."
-            yield Oddity(status="unknown", name=name, text=text)
+            yield Reason("unknown", name, text)
+
+
+def _norm(figures: list[Figure]) -> Norm:
+    values = [one.value for one in figures]
+    return Norm(
+        metric=figures[0].metric,
+        subject=figures[0].subject,
+        node_count=len(values),
+        median=median(values),
+        lowest=min(values),
+        highest=max(values),
+    )
+
+
+def _reason(status: Status, shift: noise.Shift, doubt: str, shortfall: float | None) -> Reason:
+    figure, usual, own, *_ = shift
+    name = title_of(figure.metric, figure.subject) + (
+        f" ({figure.address})" if figure.address else ""
+    )
+    gap = f"{units.percent(abs(own / usual - 1))} {'below' if own < usual else 'above'}"
+    text = f"{in_words(figure.metric, own)}, {gap} its peers' {in_words(figure.metric, usual)}."
+    return Reason(status, name, text + doubt, shortfall)
