@@ -183,7 +183,7 @@ class OpSettings(Table, frozen=True):
     """Of repeats, for each case."""
 
 
-class LlmSettings(Table, frozen=True):
+class LlmSettings(Table, frozen=True, rename={"max_concurrency": "most_concurrency"}):
     """Each of llmperf's flags works too, as an option's second name where they differ."""
 
     base_url: Annotated[
@@ -221,7 +221,7 @@ class LlmSettings(Table, frozen=True):
         Option("Or an open loop for each, in requests/s.", "R", "rate"),
     ] = ()
     sweep: Annotated[bool, Option("Or double the concurrency, until the knee is found.")] = False
-    most_concurrency: Concurrency = 512
+    max_concurrency: Concurrency = 512
     """Of a sweep."""
     goodput_s: Annotated[
         dict[Literal["ttft", "tpot", "e2e"], Seconds],
@@ -255,7 +255,9 @@ _RESNET = ("resnet50",)
 _PRECISIONS: tuple[Precision, ...] = ("fp32", "fp16", "bf16", "int8")
 
 
-class BenchSettings(Table, frozen=True, rename={"max_batch": "max-batch"}):
+class BenchSettings(
+    Table, frozen=True, rename={"max_batch": "max-batch", "max_batch_size": "most_batch"}
+):
     input_path: Annotated[
         bool, Option("Also see whether this node's loader and disk can keep up.", only=("train",))
     ] = True
@@ -297,7 +299,7 @@ class BenchSettings(Table, frozen=True, rename={"max_batch": "max-batch"}):
     warn_temperature_swing_c: Weight = 5.0
     stall_timeout_s: Seconds = 900.0
     """A first step can compile for this long."""
-    most_batch: Size = 2**20
+    max_batch_size: Size = 2**20
     """Where max-batch stops."""
     leak_bytes: Count = 16_000_000
     """Steady growth below this, over a whole soak, is no leak."""

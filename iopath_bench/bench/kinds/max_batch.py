@@ -26,7 +26,7 @@ def _cases(grid: Grid) -> Iterator[MaxBatchCase]:
 
 def _measure(runner: Runner, case: MaxBatchCase) -> MaxBatchCase:
     """One worker searches quickly. Fresh ones then settle it, as a failed try fragments memory."""
-    searched, limit = Attempt(runner, case).run(), runner.settings.most_batch
+    searched, limit = Attempt(runner, case).run(), runner.settings.max_batch_size
     if not searched.has_run:
         return searched
     alone = cache(lambda size: Attempt(runner, case).run(only_batch=size))

@@ -47,7 +47,7 @@ def run(case: MaxBatchCase, job: RunCase, channel: Channel) -> MaxBatchCase:
     if job.only_batch:
         fits(job.only_batch)
     else:
-        largest(fits, start=2, stride=2, limit=job.settings.most_batch)
+        largest(fits, start=2, stride=2, limit=job.settings.max_batch_size)
     return case
 
 

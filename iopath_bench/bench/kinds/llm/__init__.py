@@ -32,7 +32,7 @@ def _loads(runner: Runner) -> Iterator[tuple[int | None, float | None, int]]:
     """Each as its concurrency or its rate, and its count of requests."""
     settings = runner.settings.llm
     if settings.sweep:
-        for concurrency in (2**n for n in range(settings.most_concurrency.bit_length())):
+        for concurrency in (2**n for n in range(settings.max_concurrency.bit_length())):
             yield concurrency, None, _ROUNDS_IN_A_SWEEP * max(2, concurrency)
             done = runner.cases_of(LlmCase)
             if judge.find_knee(done) or not judge.is_reliable(done[-1]):
