@@ -101,7 +101,7 @@ CASE_FIELDS = {
     "p99_s": "The 99th percentile of the latency.",
     "cold_start_s": "The time from the start of the process to its first result.",
     "efficiency_fraction": "Scaling efficiency, against the run with the fewest ranks.",
-    "communication_fraction": "The share of a step that ranks spend communicating.",
+    "communication_fraction": "The share of their rate that ranks lose by training together.",
     "recovery_s": "The time from a killed rank to the next step.",
 }
 METRICS = {
