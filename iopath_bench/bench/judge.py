@@ -150,7 +150,7 @@ def common_figures(case: ModelCase, cpu_count: int, conditions: Conditions) -> I
         seen, jitter_s = case.telemetry or Telemetry(), TIME_SLICE_S
         margin += (seen.other_cores or 0) / cpu_count
         timed = timed._replace(
-            noise="loading", margin_fraction=margin, yardstick_s=seen.cpu_reference_s
+            noise="loading", margin_fraction=margin, cpu_reference_s=seen.cpu_reference_s
         )
     if rate:
         yield timed

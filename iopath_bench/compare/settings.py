@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from iopath_bench.core.settings import Fraction, Option, Options, Table
 
@@ -26,7 +26,7 @@ class NoiseFloors(Table, frozen=True):
 
 
 class CompareSettings(Table, frozen=True):
-    least_change_fraction: Fraction = 0.05
+    min_change_fraction: Fraction = field(default=0.05, name="least_change_fraction")
     """A smaller change is no regression, however certain."""
     accuracy_drop_fraction: Fraction = 0.01
     """The same for accuracy, in points: 0.76 may fall to 0.75."""
@@ -55,7 +55,7 @@ class FleetSettings(Table, frozen=True):
     every_record: Annotated[
         bool, Option("Keep a host's earlier records, and not only its latest.", flags=("--all",))
     ] = False
-    least_peers: Annotated[int, Meta(ge=3)] = 5
+    min_peers: Annotated[int, Meta(ge=3)] = field(default=5, name="least_peers")
     """In a smaller group, each node is compared with the best."""
     warn_shortfall_fraction: Fraction = 0.10
     """Below the peers' median, and also beyond their spread."""

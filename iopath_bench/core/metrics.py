@@ -21,7 +21,7 @@ class Figure(NamedTuple):
     """How uncertain its own run showed it to be."""
     conditions: Conditions = ()
     """The settings that must be the same for two of it to be alike."""
-    yardstick_s: float | None = None
+    cpu_reference_s: float | None = None
     """The CPU speed reference, for a figure that the cores' speed sets."""
     chosen: frozenset[str] = frozenset()
     """The conditions that nobody asked for. Figures that differ in one are still compared."""

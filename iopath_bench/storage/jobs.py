@@ -44,7 +44,7 @@ def sweep_readers(run: Run, bench: Bench, sizes: FileSizes, settings: StorageSet
     request_bytes = math.ceil(sizes.mean_bytes / _PAGE_BYTES) * _PAGE_BYTES
     results: list[StorageResult] = []
     readers = 1
-    while readers <= settings.like.most_readers and not has_levelled_off(results):
+    while readers <= settings.like.max_readers and not has_levelled_off(results):
         job = FioJobSettings(
             pattern="small-files" if request_bytes <= _MAX_REQUEST_BYTES else "sequential-read",
             request_bytes=min(request_bytes, _MAX_REQUEST_BYTES),

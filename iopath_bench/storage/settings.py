@@ -40,7 +40,7 @@ class SweepSettings(Table, frozen=True):
     """The sweep of --like."""
 
     time_share: Share = 0.5
-    most_readers: Annotated[int, Meta(ge=1, le=256)] = 128
+    max_readers: Annotated[int, Meta(ge=1, le=256)] = field(default=128, name="most_readers")
 
 
 class StorageSettings(Table, frozen=True):
@@ -51,7 +51,7 @@ class StorageSettings(Table, frozen=True):
     layout_s: Seconds = 4.0
     """The most time spent writing it. A set of small files gets a fifth."""
     small_files_bytes: Count = 2**27
-    most_small_files: Count = 1024
+    max_small_files: Count = field(default=1024, name="most_small_files")
     stall_timeout_s: Seconds = 20.0
     """A file system that is silent for this long has hung."""
     slow_open_s: Seconds = 0.001

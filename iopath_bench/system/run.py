@@ -22,9 +22,6 @@ class Listener:
     clock_origin_s: float | None = None
     """Where the command is part of a longer run: when that began, by `time.monotonic`."""
 
-    def started(self, record: Record) -> None:
-        """Called before anything is measured. The record has the settings, and the machine."""
-
     def progress(self, doing: str, detail: str = "") -> None:
         pass
 
@@ -79,7 +76,6 @@ def recording(
         machine=None if source else _this_machine(asks_nvml),
     )
     listener = listener or Listener()
-    listener.started(record)
     run = Run(record, listener, began_s or listener.clock_origin_s or time.monotonic())
     try:
         yield run

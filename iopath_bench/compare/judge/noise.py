@@ -62,7 +62,7 @@ def _change(shift: Shift, settings: CompareSettings) -> Change:
         return "regression"
     if shift.is_suspect or is_sure:
         return "inconclusive" if shift.is_suspect else "improvement"
-    is_near = abs(shift.new - shift.old) <= settings.least_change_fraction * shift.old
+    is_near = abs(shift.new - shift.old) <= settings.min_change_fraction * shift.old
     return "unchanged" if is_near else "within-noise"
 
 
@@ -71,7 +71,7 @@ def is_slight(shift: Shift, settings: CompareSettings) -> bool:
     change = abs(shift.new - shift.old)
     if shift.figure.metric == _ACCURACY:
         return round(change, 9) <= settings.accuracy_drop_fraction
-    return change <= max(shift.figure.resolution, settings.least_change_fraction * shift.old)
+    return change <= max(shift.figure.resolution, settings.min_change_fraction * shift.old)
 
 
 def is_too_far(shift: Shift, settings: CompareSettings) -> bool:
@@ -85,7 +85,7 @@ def max_passing_fall(figure: Figure, settings: CompareSettings) -> float:
     if figure.metric == _ACCURACY:
         return 0  # all that `is_slight` does not let through
     allowed = min(settings.max_noise_fraction, _MAX_FLOORS * _floor_fraction(figure, settings))
-    return width_of(max(allowed, settings.least_change_fraction))
+    return width_of(max(allowed, settings.min_change_fraction))
 
 
 def noise_floor(figure: Figure, settings: CompareSettings) -> float:

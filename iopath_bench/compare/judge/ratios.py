@@ -50,7 +50,9 @@ def _shift(pair: Pair, chance: float, same_cores: bool, settings: CompareSetting
     if not figure.is_tail:
         width = min(width, _width_of_repeats(_scores(before), _scores(after), chance, settings))
     # A neighbour on a shared host slows the cores, and shows in no counter.
-    references_s = [[f.yardstick_s for f in side if f.yardstick_s] for side in (before, after)]
+    references_s = [
+        [f.cpu_reference_s for f in side if f.cpu_reference_s] for side in (before, after)
+    ]
     if same_cores and all(references_s):
         width += abs(math.log(fmean(references_s[0]) / fmean(references_s[1])))
     parts = (Shift(figure, was, now) for was, now in [[old, new], *_parts(pair)])

@@ -106,9 +106,7 @@ def _of_figures(ratios: list[Ratio]) -> Iterator[Finding]:
 
 def _as_good(slower: list[Ratio], settings: CompareSettings) -> Finding:
     if not slower:
-        message = (
-            f"none got worse, beyond {units.percent(settings.least_change_fraction)} or noise."
-        )
+        message = f"none got worse, beyond {units.percent(settings.min_change_fraction)} or noise."
         return Finding("compare.no-regression", "pass", "figures", message)
     most = max(slower, key=lambda one: abs(one.ratio - 1))
     message = f"{_moved(most)}, which is no more than healthy runs differ."

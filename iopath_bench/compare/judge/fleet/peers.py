@@ -128,7 +128,7 @@ class Peers:
                     lacking.append(title_of(*key))
             elif figure.is_cached and self._cached[key] < counts.total():
                 unlike["storage"] = "a cache gave its rates, and not every node's"
-            elif counts[figure.asked] < self._profile.fleet.least_peers:
+            elif counts[figure.asked] < self._profile.fleet.min_peers:
                 own, theirs = dict(figure.asked), dict(usual)
                 for name in (name for name in own | theirs if own.get(name) != theirs.get(name)):
                     unlike[name] = f"{own.get(name, 'unset')}, and not {theirs.get(name, 'unset')}"

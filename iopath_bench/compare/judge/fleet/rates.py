@@ -63,7 +63,7 @@ def baseline_of(figures: list[Figure], chance: float, profile: Profile) -> Basel
     scores = sorted((noise.score(one.metric, one.value) for one in figures), reverse=True)
     limit = max(noise.max_passing_fall(one, profile.compare) for one in figures)
     tiers, apart_below = _tiers(scores, chance * len(scores), limit), _end_of_close_majority(scores)
-    if len(scores) < profile.fleet.least_peers:
+    if len(scores) < profile.fleet.min_peers:
         floor = max(noise.noise_floor(one, profile.compare) for one in figures)
         # The best may have been lucky, so a sure fall is counted from the middle.
         luck = scores[0] - median_high(scores)

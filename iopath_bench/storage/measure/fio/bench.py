@@ -121,7 +121,7 @@ class Bench:
         """A few files show how many more there is time to write."""
         settings, free_files = self._settings, self._scratch.free_files
         set_bytes = min(settings.small_files_bytes, self._room_bytes // 4)
-        file_count = min(set_bytes // job.request_bytes, settings.most_small_files)
+        file_count = min(set_bytes // job.request_bytes, settings.max_small_files)
         file_count = file_count if free_files is None else min(file_count, free_files // 2)
         job = replace(job, threads=max(1, min(job.threads, file_count // _MIN_FILES_EACH)))
         began_s, budget_s = time.monotonic(), settings.layout_s / 5
