@@ -148,9 +148,13 @@ def start_worker(shared_path: str, then: Callable[[int], object] | None, worker:
 
 
 def _data_files(paths: Iterable[str]) -> set[File]:
-    """A library can keep a model's weights mapped."""
-    found = (_data_file(path, path) for path in paths if not path.endswith(".safetensors"))
-    return set(filter(None, found))
+    """Libraries also hold semaphores and buffers in /dev/shm, and keep a model's weights mapped."""
+    return {
+        file
+        for path in paths
+        if not (path.startswith("/dev/") or path.endswith(".safetensors"))
+        and (file := _data_file(path, path))
+    }
 
 
 def _data_file(path: str, handle: str | int) -> File | None:
