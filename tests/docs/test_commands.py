@@ -33,7 +33,13 @@ CHEAP = list(filter(_ONLY_READS_FILES.match, COMMANDS))
 
 def test_the_docs_commands_are_found():
     assert len(COMMANDS) > 40
-    assert {line.split()[0] for line in CHEAP} >= {"compare", "fleet", "check-links", "storage"}
+    assert {line.split()[0] for line in CHEAP} >= {
+        "report",
+        "compare",
+        "fleet",
+        "check-links",
+        "storage",
+    }
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -50,7 +56,7 @@ def test_a_documented_command_is_accepted(command):
 def files(tmp_path_factory):
     """Of a sound node, under the names that the docs use."""
     folder = tmp_path_factory.mktemp("documented")
-    for name in ("before", "after", "before/1", "after/1", "audits/1", "audits/2"):
+    for name in ("run", "before", "after", "before/1", "after/1", "audits/1", "audits/2"):
         (folder / name).parent.mkdir(exist_ok=True)
         host = "peer" if name == "audits/2" else "node"
         save_record(judged(measured(host)), folder / f"{name}.json")
