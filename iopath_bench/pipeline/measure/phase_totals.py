@@ -1,9 +1,9 @@
 """What one training thread's calls add up to."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 
-from iopath_bench.pipeline.measure.reports import Call
+from iopath_bench.pipeline.measure.reports import Call, Location
 from iopath_bench.pipeline.record.job import JobLoader, Loop, Place, Training
 from iopath_bench.system.record.timeline import Phase
 
@@ -16,13 +16,16 @@ class PhaseTotals:
         self.phases_ns = Counter[Phase]({"start-up": start_up_ns})
         self.batches = self.epoch_boundaries = self.checkpoints = 0
         self.samples: int | None = 0
-        self.loads_in_python = Counter[bool]()
+        self.stack_samples: deque[tuple[Location | None, bool | None]] = deque(
+            maxlen=_MAX_LOCATIONS
+        )
+        """Since the last call. They count once another shows that they were not of the epilogue."""
         self.unclassified_ns, self.unclassified_waits_ns = Counter[str](), Counter[str]()
         self._waits_ns: dict[Phase, Counter[int]] = defaultdict(Counter)  # by loader
         self._waits_cpu_ns = Counter[Phase]()
         self._waits_by_active_workers_ns = Counter[int]()
         self._evaluation_start_wait_ns = 0
-        self._locations = Counter[tuple[str, str | None]]()
+        self._locations, self._loads_in_python = Counter[Location](), Counter[bool]()
 
     def add_wait(self, call: Call, phase: Phase, *, is_at_an_edge: bool) -> None:
         took_ns = call.end_ns - call.start_ns
@@ -33,21 +36,26 @@ class PhaseTotals:
             self._waits_by_active_workers_ns[call.active_workers] += took_ns
         if phase == "evaluation" and is_at_an_edge:
             self._evaluation_start_wait_ns += took_ns
+        while self.stack_samples:
+            self._count_stack_sample(*self.stack_samples.popleft())
 
     def add_batch(self, samples: int | None) -> None:
         self.batches += 1
         self.samples = None if self.samples is None or samples is None else self.samples + samples
 
-    def add_location(self, location: tuple[str, str | None]) -> None:
-        is_room = location in self._locations or len(self._locations) < _MAX_LOCATIONS
-        self._locations[location if is_room else ("elsewhere", None)] += 1
+    def _count_stack_sample(self, location: Location | None, is_in_python: bool | None) -> None:
+        if is_in_python is not None:
+            self._loads_in_python[is_in_python] += 1
+        if location:
+            has_room = location in self._locations or len(self._locations) < _MAX_LOCATIONS
+            self._locations[location if has_room else ("elsewhere", None)] += 1
 
     def training(self, loader_of: Callable[[int], JobLoader], usual_loader: int) -> Training:
         judged = self._waits_ns["steady"].copy()
         judged.update(self._waits_ns["epoch-boundary"])
         longest = _largest(judged)
         evaluated = _largest(self._waits_ns["evaluation"])
-        found, looks = self._locations.total(), self.loads_in_python.total()
+        found, looks = self._locations.total(), self._loads_in_python.total()
         by_workers = self._waits_by_active_workers_ns
         worker_ns = sum(count * ns for count, ns in by_workers.items())
         return Training(
@@ -65,7 +73,7 @@ class PhaseTotals:
             evaluation_loader=None if evaluated is None else loader_of(evaluated),
             evaluation_wait_s=self._waits_ns["evaluation"].total() / 1e9,
             evaluation_start_wait_s=self._evaluation_start_wait_ns / 1e9,
-            python_fraction=self.loads_in_python[True] / looks if looks else None,
+            python_fraction=self._loads_in_python[True] / looks if looks else None,
             places=tuple(
                 Place(where=where, method=method, fraction=count / found)
                 for (where, method), count in self._locations.most_common(_LOCATIONS_KEPT)

@@ -63,10 +63,8 @@ class PhaseTracker:
         self._unfinished = doing and Call(*doing, report.time_ns, loop=report.doing_loop)
         latest = self._unfinished or next(reversed(self._loops.held), None)
         self.phase = self._phase_of(latest) if latest else self._work_phase
-        if report.loads_in_python is not None and self.phase == "steady":
-            self._totals.loads_in_python[report.loads_in_python] += 1
-        if report.location and self.phase == "steady":
-            self._totals.add_location(report.location)
+        if self.phase == "steady":
+            self._totals.stack_samples.append((report.location, report.loads_in_python))
         return self._step_waits
 
     def progress(self, time_s: float) -> ProgressSample:

@@ -17,6 +17,8 @@ _CHUNK_BYTES = 2**20
 _MAX_LINE_BYTES = 2**24
 
 Kind = Literal["open", "fetch", "end", "save", "backward", "captured-backward"]
+Location = tuple[str, str | None]
+"""A line of the job's own, and the method that is running under it."""
 
 
 class Call(msgspec.Struct, frozen=True, array_like=True):
@@ -45,8 +47,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     doing: tuple[Kind, int, int] | None = None
     """The start of a call that has not returned."""
     doing_loop: int = 0
-    location: tuple[str, str | None] | None = None
-    """Where the training thread is, if between calls: its line, and the method under that."""
+    location: Location | None = None
+    """Where the training thread is, if between calls."""
     loads_in_python: bool | None = None
     blind_spots: tuple[BlindSpot, ...] = ()
     rank: int | None = None

@@ -79,6 +79,6 @@ class Usage:
     def _latest(self, subject: Subject, key: object = None) -> Totals:
         """Beyond a limit, whichever was seen longest ago is forgotten."""
         all_totals = self.by[subject]
-        totals = all_totals[key] = all_totals.pop(key, None) or Totals()
+        totals = all_totals[key] = all_totals.pop(key) if key in all_totals else Totals()
         forget_oldest(all_totals, MAX_PROCESSES)
         return totals

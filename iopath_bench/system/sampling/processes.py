@@ -5,7 +5,7 @@ process on the node to find one's children.
 """
 
 import os
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ class Process:
     name: str
     is_forked: bool
     """It runs no other program than its parent did."""
-    used: Counter[str]
+    used: dict[str, float]
     """By the names of the record's `Use`. A counter that cannot be read is left out."""
     busy_threads: int = 0
     awaited_files: list[str] = field(default_factory=list)
@@ -60,7 +60,8 @@ class _Thread:
         used = {name: max(0, total - self.totals.get(name, 0)) for name, total in now.items()}
         self.totals |= now
         process.busy_threads += used.pop("thread_cpu_s", 0) > _BUSY_THREAD_S
-        process.used.update(used)
+        for name, amount in used.items():
+            process.used[name] += amount
         return True
 
     def charge(self, process: Process, tid: int, seconds: float, *, has_run: bool) -> None:
@@ -69,7 +70,8 @@ class _Thread:
             self.state, path = thread_state(process.pid, tid)
             process.awaited_files += [path] if path else []
         if self.state in ("blocked", "opening"):
-            process.used.update(blocked_s=seconds, opening_s=seconds * (self.state == "opening"))
+            process.used["blocked_s"] += seconds
+            process.used["opening_s"] += seconds * (self.state == "opening")
         elif self.state == "asleep" and tid == process.pid:
             process.used["asleep_s"] += seconds
 
@@ -98,7 +100,7 @@ class ProcessTree:
                 parent=int(fields[1]),
                 name=name,
                 is_forked=bool(int(fields[6]) & _FORKED_WITHOUT_EXEC),
-                used=Counter(cpu_s=cpu_s, alive_s=elapsed_s or 0),
+                used=defaultdict(int, cpu_s=cpu_s, alive_s=elapsed_s or 0),
             )
             # By thread, because a process's own file takes in the I/O of each child that it reaps.
             for tid in _thread_ids(pid):

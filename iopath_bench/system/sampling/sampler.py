@@ -5,7 +5,6 @@ It runs in iopath's own process, away from the GIL of whatever is being measured
 
 import os
 import threading
-from collections import Counter
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from contextlib import suppress
@@ -31,7 +30,7 @@ from iopath_bench.system.record.volume import Volume
 from iopath_bench.system.sampling import node
 from iopath_bench.system.sampling.history import History
 from iopath_bench.system.sampling.processes import Process, ProcessTree, allowed_cpus, find_workers
-from iopath_bench.system.sampling.totals import evidence_for
+from iopath_bench.system.sampling.totals import Totals, evidence_for
 
 Scope = Literal["worker", "job", "node"]
 """Beside iopath's own `worker`, it keeps every sample of the devices that it is told to follow,
@@ -81,7 +80,7 @@ class Sampler:
         self._drives: Collection[str] = ()
         self._gpu_samplers: dict[gpu.Card, Callable[[float], GpuSample]] = {}
         self._tree = ProcessTree()
-        self._totals: Counter[str] = Counter()
+        self._totals = Totals()
         self._workers: set[int] = set()
         self._time_s: float | None = None
         self._cpu_times: node.CpuTimes = {}
@@ -185,20 +184,19 @@ class Sampler:
         worker_pids: Collection[int],
     ) -> HostSample:
         """Its totals start at 0, and never fall when a process ends or the limits change."""
-        totals = self._totals
         is_first = self._time_s is None  # it covers all of a process's life before it was followed
         for process in processes:
-            totals.update(dict.fromkeys(process.used, 0) if is_first else process.used)
-        totals.update(node.cpu_use(self._cpu_times or cpu_times, cpu_times, self._cpus))
+            self._totals.add(0, dict.fromkeys(process.used, 0) if is_first else process.used)
+        grown = node.cpu_use(self._cpu_times or cpu_times, cpu_times, self._cpus)
         before_s, self._throttled_s = self._throttled_s, self.cgroups.throttled_s()
-        if (now_s := self._throttled_s) is not None:
-            totals["throttled_s"] += 0 if before_s is None else max(0, now_s - before_s)
-        totals["workers_started"] += len(set(worker_pids) - self._workers)
+        if before_s is not None and self._throttled_s is not None:
+            grown["throttled_s"] = max(0, self._throttled_s - before_s)
+        self._totals.add(0, grown | {"workers_started": len(set(worker_pids) - self._workers)})
         known = {*self._workers, *worker_pids}
         self._workers = {process.pid for process in processes if process.pid in known}
         busy_threads = (one.busy_threads for one in processes if one.pid in worker_pids)
         cpu_counts = map(len, map(allowed_cpus, worker_pids))
-        rounded = {name: round(total, 4) for name, total in totals.items()}
+        rounded = {name: round(total, 4) for name, total in self._totals.amounts.items()}
         return HostSample(
             time_s=time_s,
             job_cpu_s=rounded["cpu_s"],
@@ -209,7 +207,7 @@ class Sampler:
             stolen_cpu_s=rounded.get("stolen_cpu_s"),
             throttled_s=rounded.get("throttled_s"),
             cpu_reference_s=node.cpu_reference_s() if self._scope == "worker" else None,
-            workers_started=totals["workers_started"],
+            workers_started=rounded["workers_started"],
             busy_worker_threads=max(busy_threads, default=None),
             fewest_worker_cpus=min(filter(None, cpu_counts), default=None),
         )

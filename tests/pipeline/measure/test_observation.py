@@ -1,7 +1,5 @@
 """Which of a job's processes are its ranks, and which of its time counts."""
 
-from collections import Counter
-
 import pytest
 
 from benchmarks.rigs.long_job import WAIT_FRACTION, simulate
@@ -23,7 +21,7 @@ MACHINE = read_machine()
 
 def reading(second, pids, cpu_s=1):
     facts = {"parent": 1, "name": "python", "is_forked": False}
-    processes = [Process(pid=pid, used=Counter(alive_s=1, cpu_s=cpu_s), **facts) for pid in pids]
+    processes = [Process(pid=pid, used={"alive_s": 1, "cpu_s": cpu_s}, **facts) for pid in pids]
     host = HostSample(time_s=second, **dict.fromkeys(HostSample.COUNTERS, second)) if pids else None
     return sampler.Reading(
         time_s=second, node=None, disks=[], gpus=[], host=host, processes=processes

@@ -67,6 +67,18 @@ def test_a_wait_that_never_ends_counts():
     assert training.wait_fraction == 0.99
 
 
+def test_stack_samples_after_the_last_fetch_do_not_count():
+    tracker = PhaseTracker(1, 0, 0, lambda _span: None)
+    for second in range(30):
+        time_ns, is_training = second * 10**9, second < 10
+        calls = (Call("fetch", TRAIN, time_ns, time_ns),) if is_training else ()
+        seen = {"location": (f"trains={is_training}", None), "loads_in_python": is_training}
+        tracker.add(Report(time_ns=time_ns, loaders=LOADERS, calls=calls, **seen))
+    training = tracker.training()
+    assert [place.where for place in training.places] == ["trains=True"]
+    assert training.python_fraction == 1
+
+
 kinds, seconds = st.sampled_from(["open", "fetch", "fetch", "end", "save"]), st.integers(0, 20)
 
 
