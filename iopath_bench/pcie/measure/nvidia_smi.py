@@ -131,7 +131,7 @@ def _csv_fields(text: str) -> Iterator[Field]:
             names = [title.lower().partition(" ")[0] for title in titles]
             columns = [_CSV_NAMES.get(name, name) for name in names]
             columns, last_of_table = columns * any(map(_CSV_LINK_COLUMN.fullmatch, names)), at
-        elif columns and line.strip():
+        elif columns and any(cells):
             is_unended = at == len(lines) - 1
             row = _whole_row(columns, cells, is_unended)
             is_begun = is_unended and (len(cells) > 1 or lines[at - 1].startswith(line))

@@ -12,7 +12,6 @@ from iopath_bench.pcie.record import PciDevice
 from iopath_bench.system import attributes
 from iopath_bench.system.record.pci import normal_address
 
-LIVE = Path("/sys")
 _DEVICES = "bus/pci/devices"
 _KERNEL_NAME_FOLDERS = ("nvme", "net", "infiniband")
 _ERROR_FILES = {
@@ -37,7 +36,7 @@ def find_root(folder: str | Path) -> Path:
 
 
 class Sysfs:
-    def __init__(self, root: Path = LIVE) -> None:
+    def __init__(self, root: Path = attributes.SYSFS) -> None:
         self._folders: dict[str, Path] = {}
         self._parents: dict[str, str] = {}
         self._slots = {

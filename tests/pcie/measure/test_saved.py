@@ -174,9 +174,10 @@ def test_csv_without_a_header_or_addresses_is_read_by_its_command(judge):
         lambda text: text.replace(", ", "\t"),
         lambda text: '"' + text.replace(", ", '","').replace("\n", '"\n"')[:-1],
         str.strip,
+        lambda text: text + ",,,,,,,,\n",
         lambda text: f"{text}\nThanks, from node 2",
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_csv_reads_however_it_was_saved(judge, change):
     record = judge(change(smi_csv([Card(0x17), Card(0x98, (4, 8))])))

@@ -2,8 +2,9 @@
 
 import dataclasses
 import re
+from bisect import bisect
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from msgspec.structs import replace
 
@@ -38,11 +39,9 @@ def parse_lspci(text: str) -> list[tuple[str, PciTree]]:
             starts.append(listing[0].start)
             known = {}
         known |= traits
-    machines = []
-    for start, end in pairwise([*starts, len(text)]):
-        own = text[start : end + 1]
-        machines.append((own, _tree(own, [one for one in blocks if start <= one.start < end])))
-    return machines
+    texts = [text[start : end + 1] for start, end in pairwise([*starts, len(text)])]
+    groups = groupby(blocks, key=lambda block: bisect(starts, block.start))
+    return [(own, _tree(own, list(group))) for own, (_, group) in zip(texts, groups, strict=True)]
 
 
 def _tree(text: str, blocks: list[Block]) -> PciTree:
