@@ -23,7 +23,7 @@ def audit(options: AuditOptions) -> Record:
     """Is this node fit to deploy? A check that cannot run is in the record, and raises nothing."""
     resolved, caveats = prepare_audit(options)
     # This process never asks the driver, which can block for ever on a lost GPU.
-    with recording("audit", audit_tables(resolved), options.listener, asks_nvml=False) as run:
+    with recording("audit", audit_tables(resolved), options.listener, asks_driver=False) as run:
         Sequence(run, resolved, caveats).carry_out()
     return run.record
 

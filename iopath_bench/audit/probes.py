@@ -42,13 +42,13 @@ def run_probe(job: RunProbe, channel: Channel) -> None:
 
 def host(_: Profile, listener: Listener) -> None:
     listener.progress("reading the host's set-up")
-    with recording("audit", {}, listener, asks_nvml=False) as run:
+    with recording("audit", {}, listener, asks_driver=False) as run:
         run.record.host = read_host()
 
 
 def gpus(_: Profile, listener: Listener) -> None:
     listener.progress("asking the GPUs' driver")
-    with recording("audit", {}, listener, asks_nvml=False) as run:
+    with recording("audit", {}, listener, asks_driver=False) as run:
         run.record.gpu_driver = GpuDriver(xids=(xids := read_errors()))
         run.checkpoint()  # if the driver now hangs, its log may say why
         run.record.machine, run.record.gpu_driver = read_machine(), gpu.read_health(xids)

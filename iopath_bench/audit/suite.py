@@ -16,7 +16,9 @@ def suite(options: SuiteOptions) -> Record:
     resolved, caveats = prepare_audit(options)
     earlier = None if options.resume is None else load_resumable(options.resume)
     own = msgspec.to_builtins({"bench": resolved.bench, "suite": resolved.suite})
-    with recording("suite", audit_tables(resolved) | own, options.listener, asks_nvml=False) as run:
+    with recording(
+        "suite", audit_tables(resolved) | own, options.listener, asks_driver=False
+    ) as run:
         if earlier:  # `--out` may name the same file, and an audit's checkpoint must not empty it
             require_the_same_machine(earlier, run.record)
             run.record.benchmarks = earlier.benchmarks

@@ -19,9 +19,9 @@ _HARDWARE_ID_FILE = "/sys/class/dmi/id/product_uuid"
 _BOOT_ID_FILE = "/proc/sys/kernel/random/boot_id"
 
 
-def read_machine(*, asks_nvml: bool = True) -> Machine:
+def read_machine(*, asks_driver: bool = True) -> Machine:
     cgroups, memory = Cgroups(), psutil.virtual_memory()
-    cards = gpu.cards() if asks_nvml else None
+    cards = gpu.cards() if asks_driver else None
     model = re.search(r"^model name\s*: (.+)", attributes.read("/proc/cpuinfo") or "", re.M)
     return Machine(
         hostname=os.environ.get("IOPATH_HOST") or platform.node(),
@@ -37,7 +37,7 @@ def read_machine(*, asks_nvml: bool = True) -> Machine:
         available_memory_bytes=memory.available,
         shared_memory_free_bytes=_free_bytes("/dev/shm"),
         gpus=None if cards is None else [card.describe() for card in cards],
-        gpu_driver=gpu.driver_version() if asks_nvml else None,
+        gpu_driver=gpu.driver_version() if asks_driver else None,
         hardware_id=_hashed(_HARDWARE_ID_FILE),
         boot_id=_hashed(_BOOT_ID_FILE),
         booted_at=_booted_at(),

@@ -63,7 +63,7 @@ def recording(
     *,
     source: str | None = None,
     began_s: float | None = None,
-    asks_nvml: bool = True,
+    asks_driver: bool = True,
 ) -> Iterator[Run]:
     """`source` names a saved file that is judged in place of this machine."""
     record = Record(
@@ -73,7 +73,7 @@ def recording(
         started_at=datetime.now(UTC).isoformat(timespec="seconds"),
         settings=redaction.settings(msgspec.to_builtins(settings)),
         source=source,
-        machine=None if source else _this_machine(asks_nvml),
+        machine=None if source else _this_machine(asks_driver),
     )
     listener = listener or Listener()
     run = Run(record, listener, began_s or listener.clock_origin_s or time.monotonic())
@@ -91,10 +91,10 @@ def recording(
     run.checkpoint()
 
 
-def _this_machine(asks_nvml: bool) -> Machine:
+def _this_machine(asks_driver: bool) -> Machine:
     from iopath_bench.system.machine import read_machine  # saved text needs none of it
 
-    return read_machine(asks_nvml=asks_nvml)
+    return read_machine(asks_driver=asks_driver)
 
 
 def _stop_early(run: Run, finding_id: str, message: str, fix: str | None) -> None:

@@ -210,9 +210,9 @@ def test_gpus_tell_namesakes_apart_unless_one_is_the_same(second, status):
 def test_ids_are_hashed_and_the_boot_has_its_time(tmp_path, monkeypatch):
     (file := tmp_path / "product_uuid").write_text(uuid := "ec2e1916-9099-7caf-fd21-012345abcdef")
     monkeypatch.setattr(machine, "_HARDWARE_ID_FILE", str(file))
-    first = machine.read_machine(asks_nvml=False)
+    first = machine.read_machine(asks_driver=False)
     file.write_text(uuid.upper())  # as older kernels give it
-    assert machine.read_machine(asks_nvml=False).hardware_id == first.hardware_id
+    assert machine.read_machine(asks_driver=False).hardware_id == first.hardware_id
     assert first.hardware_id not in (first.boot_id, None)
     assert uuid[:8] not in repr(first)
     with open("/proc/uptime") as uptime:

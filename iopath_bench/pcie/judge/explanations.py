@@ -56,7 +56,7 @@ def explain(verdict: Verdict, path: list[Hop]) -> tuple[str, str]:
             fix = "if it needs more, move it to a slot that leads straight to the CPU."
             return f"{held} {limit.carries} {uplink}.", fix
         case "slot-limited":
-            idle = " It is idle at a lower speed now: recheck under load." * hop.may_be_idling
+            idle = " It is idle now: recheck under load." if hop.may_be_idling else ""
             return (
                 f"can do {hop.capable}, but its port offers {hop.offered or hop.expected}: "
                 f"{_of(hop.carries, hop.capable)}.{idle}",

@@ -129,8 +129,8 @@ def _csv_fields(text: str) -> Iterator[Field]:
         if query or line.startswith("$ ") or any(map(_CSV_LINK_COLUMN.fullmatch, cells)):
             titles = query[1].split(",") if query else cells
             names = [title.lower().partition(" ")[0] for title in titles]
-            columns = [_CSV_NAMES.get(name, name) for name in names]
-            columns, last_of_table = columns * any(map(_CSV_LINK_COLUMN.fullmatch, names)), at
+            is_of_links, last_of_table = any(map(_CSV_LINK_COLUMN.fullmatch, names)), at
+            columns = [_CSV_NAMES.get(name, name) for name in names] if is_of_links else []
         elif columns and any(cells):
             is_unended = at == len(lines) - 1
             row = _whole_row(columns, cells, is_unended)

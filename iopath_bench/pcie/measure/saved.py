@@ -75,18 +75,22 @@ def _with_nvidia_smi(tree: PciTree, smi: PciTree) -> PciTree:
         in_order = zip(numbered, sorted(gpus, key=bus_order), strict=True)
         numbered = [replace(card, address=address) for card, address in in_order]
     devices |= {card.address: _with_card(devices.get(card.address), card) for card in numbered}
-    # A link with no address may repeat a device's. A port is never judged, so it stands for none.
-    judged = [one for one in (*devices.values(), *smi.devices) if one.class_code != BRIDGE]
-    known = {(one.current, end) for one in judged for end in (one.advertised, None)}
-    known |= {(None, one.advertised) for one in judged}
-    nameless = [d for d in tree.devices if not d.address and (d.current, d.advertised) not in known]
+    nameless = _new_links(tree.devices, [*devices.values(), *smi.devices])
     free = (f"#{number}" for number in count() if f"#{number}" not in devices)
     return replace(
         tree,
         devices=[*devices.values(), *(replace(one, address=next(free)) for one in nameless)],
         sources=tree.sources + smi.sources,
-        missing_gpus=smi.missing_gpus * (len(gpus) < len(smi.devices) + smi.missing_gpus),
+        missing_gpus=0 if len(gpus) >= len(smi.devices) + smi.missing_gpus else smi.missing_gpus,
     )
+
+
+def _new_links(listed: list[PciDevice], named: list[PciDevice]) -> list[PciDevice]:
+    """Those with no address that repeat no device's. A port is never judged, so does not count."""
+    judged = [one for one in named if one.class_code != BRIDGE]
+    known = {(one.current, end) for one in judged for end in (one.advertised, None)}
+    known |= {(None, one.advertised) for one in judged}
+    return [one for one in listed if not one.address and (one.current, one.advertised) not in known]
 
 
 def _with_card(listed: PciDevice | None, card: PciDevice) -> PciDevice:

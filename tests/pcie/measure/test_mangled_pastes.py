@@ -11,6 +11,7 @@ from tests.support.nvidia_smi import Card, smi_csv, smi_text, smi_xml
 from tests.support.pci import Part, judge_text, lspci_text, port, switch
 
 CASES = 80
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))]
 PREFIXES = ["", "> ", "2025-03-04T09:12:40Z ", "[   12.345678] ", "    "]
 LABELS = [
     "{}: ",
@@ -119,7 +120,7 @@ def check_against(clean, links, status, was_cut):
         assert not at_fault & {link.address for link in links if link.essential}
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_one_hosts_paste_gives_the_clean_answer_or_a_part_of_it(seed, tmp_path):
     rng = random.Random(seed)
     for _ in range(CASES):
@@ -134,7 +135,7 @@ def test_one_hosts_paste_gives_the_clean_answer_or_a_part_of_it(seed, tmp_path):
             assert text != whole or record.links == clean.links
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_joined_hosts_are_each_judged_as_if_alone(seed, tmp_path):
     rng = random.Random(seed)
     for _ in range(CASES // 4):
@@ -170,7 +171,7 @@ def mangled_hosts(rng, outputs):
     )
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_mangled_hosts_each_give_their_clean_answer_or_a_part_of_it(seed, tmp_path):
     rng = random.Random(seed)
     for _ in range(CASES // 2):

@@ -65,7 +65,7 @@ def test_its_card_is_in_the_machine_and_has_its_link_judged(iopath):
 
 
 def test_watch_samples_it(iopath):
-    record = iopath("watch", "--duration", "1.5", "--json").record
+    record = iopath("watch", "--duration", "0.2", "--json").record
     assert {sample["power_w"] for sample in of_the_toy(record["timeline"]["gpu"])} == {42}
 
 

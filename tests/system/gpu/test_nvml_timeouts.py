@@ -62,7 +62,7 @@ def test_a_whole_sample_is_one_hand_over(driver, monkeypatch):
     [
         ("nvmlInit", ("check-links",)),
         ("nvmlDeviceGetHandleByIndex", ("check-links",)),
-        ("nvmlDeviceGetUtilizationRates", ("watch", "--duration", "1.5")),
+        ("nvmlDeviceGetUtilizationRates", ("watch", "--duration", "0.2")),
     ],
 )
 def test_a_command_ends_and_says_that_the_driver_timed_out(iopath, hangs, command):
