@@ -1,6 +1,6 @@
 """Two ranks loop over an ImageLoader, and each saves the labels of its epochs to RANK.json.
 
-ranks.py plain|group|ddp|ddp_spawn FOLDER
+ranks.py srun|lightning FOLDER
 
 The first loader is never looked at. Rank 0 takes a batch from the second before each epoch.
 """
@@ -15,21 +15,19 @@ import torch
 from iopath_bench.loaders import ImageLoader
 
 EPOCHS = 3
-launcher, folder = sys.argv[1:]
 
 
-def build():
+def build(folder):
     paths = sorted(Path(folder).rglob("*.jpg"))[:17]
     pairs = list(zip(paths, range(17), strict=True))
     return [ImageLoader(pairs, 4, size=8, device="cpu", workers=0) for _ in range(2)]
 
 
-def plain():
-    loaders = build()  # before there is a group
-    rank = int(os.environ.get("RANK") or os.environ["SLURM_PROCID"])
+def plain(rank, folder, group=None):
+    loaders = build(folder)  # before there is a group
     torch.manual_seed(rank)
-    if launcher == "group":
-        torch.distributed.init_process_group("gloo")
+    if group:
+        torch.distributed.init_process_group("gloo", group, rank=rank, world_size=2)
     seen = [[[] for _ in loaders] for _ in range(EPOCHS)]
     for epoch in seen:
         if rank == 0:
@@ -37,12 +35,12 @@ def plain():
         for loader, own in zip(loaders, epoch, strict=True):
             for _, labels in loader:
                 own += labels.tolist()
-                if launcher == "group":
+                if group:
                     torch.distributed.barrier()  # this hangs if a rank is a batch short
     Path(f"{rank}.json").write_text(json.dumps(seen))
 
 
-if launcher.startswith("ddp"):
+def with_lightning(folder):
     import lightning
 
     class Model(lightning.LightningModule):
@@ -69,13 +67,16 @@ if launcher.startswith("ddp"):
         def on_train_end(self):
             Path(f"{self.global_rank}.json").write_text(json.dumps(self.seen))
 
-    def with_lightning():
-        loaders = build()
-        assert len(loaders[0]) == 5  # the same in every process, for a learning rate's schedule
-        next(iter(loaders[1]))
-        options = {"accelerator": "cpu", "devices": 2, "max_epochs": EPOCHS, "barebones": True}
-        lightning.Trainer(strategy=launcher, **options).fit(Model(loaders))
+    loaders = build(folder)
+    assert len(loaders[0]) == 5  # the same in every process, for a learning rate's schedule
+    next(iter(loaders[1]))
+    options = {"accelerator": "cpu", "devices": 2, "max_epochs": EPOCHS, "barebones": True}
+    lightning.Trainer(strategy="ddp", **options).fit(Model(loaders))
 
 
 if __name__ == "__main__":
-    with_lightning() if launcher.startswith("ddp") else plain()
+    launcher, folder = sys.argv[1:]
+    if launcher == "lightning":
+        with_lightning(folder)
+    else:
+        plain(int(os.environ["SLURM_PROCID"]), folder)

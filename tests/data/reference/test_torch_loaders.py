@@ -191,7 +191,8 @@ def test_a_step_on_other_kinds_of_data_trains(name, tmp_path):
     np.save(tmp_path / "0.npy", np.random.default_rng(0).random((40, 40, 40), np.float32))
     model, format = find_model(name), "tokens" if name == "bert-base" else "npy"
     request = request_for([tmp_path / f"0.{format}"], format, batch_size=2)
-    trainer = Trainer(replace(model, input_size=32), use_gpu=False)
+    options = model.options | ({"num_hidden_layers": 1} if format == "tokens" else {})
+    trainer = Trainer(replace(model, input_size=32, options=options), use_gpu=False)
     batch = trainer.to_device(first_batch(loader(kind=model.data), request))
     weights = next(trainer._train.module.parameters())
     before = weights.detach().clone()

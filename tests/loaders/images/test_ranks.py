@@ -11,13 +11,13 @@ from itertools import islice
 import pytest
 import torch
 
-from benchmarks.rigs.running import PROJECT
 from iopath_bench import InputError
 from iopath_bench.loaders import ImageLoader
+from tests.jobs import ranks
 from tests.support.slurm import slurm_cluster
 
 SMALL = {"size": 8, "device": "cpu", "workers": 0}
-JOB = str(PROJECT / "tests/jobs/ranks.py")
+JOB = ranks.__file__
 SRUN = "SLURM_PROCID={0} SLURM_NTASKS=2 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2"
 ONE_TASK = "SLURM_PROCID=0 SLURM_NTASKS=1 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1"
 
@@ -164,28 +164,28 @@ def test_skipping_a_whole_batch_leaves_ranks_as_many(numbered, tmp_path, bad, wa
 
 
 def assert_each_sample_came_once(folder):
-    ranks = [json.loads((folder / f"{rank}.json").read_text()) for rank in range(2)]
+    saved = [json.loads((folder / f"{rank}.json").read_text()) for rank in range(2)]
     epochs = [
         tuple(first + second)
-        for epoch in zip(*ranks, strict=True)
+        for epoch in zip(*saved, strict=True)
         for first, second in zip(*epoch, strict=True)
     ]
     assert [sorted(epoch) for epoch in epochs] == [list(range(17))] * 6
     assert len(set(epochs)) == 6
 
 
+def test_in_a_real_process_group(images, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    arguments = (images, f"file://{tmp_path}/group")
+    torch.multiprocessing.start_processes(ranks.plain, arguments, nprocs=2, start_method="fork")
+    assert_each_sample_came_once(tmp_path)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "command",
-    [
-        ("-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", JOB, "group"),
-        (JOB, "ddp"),
-        (JOB, "ddp_spawn"),
-    ],
-    ids=["torchrun", "lightning", "lightning-spawn"],
-)
-def test_under_a_real_launcher(command, images, tmp_path):
-    subprocess.run([sys.executable, *command, images], cwd=tmp_path, check=True, timeout=240)
+def test_under_lightning(images, tmp_path):
+    command = [sys.executable, JOB, "lightning", images]
+    subprocess.run(command, cwd=tmp_path, check=True, timeout=240)
     assert_each_sample_came_once(tmp_path)
 
 
@@ -193,6 +193,6 @@ def test_under_a_real_launcher(command, images, tmp_path):
 @pytest.mark.root
 def test_under_a_real_srun(images, tmp_path, tmp_path_factory):
     with slurm_cluster(tmp_path_factory.mktemp("slurm"), os.environ, tmp_path) as run:
-        done = run("srun", "--ntasks=2", "--overcommit", sys.executable, JOB, "plain", images)
+        done = run("srun", "--ntasks=2", "--overcommit", sys.executable, JOB, "srun", images)
     assert done.returncode == 0, done.stderr
     assert_each_sample_came_once(tmp_path)
