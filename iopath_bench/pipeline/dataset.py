@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from iopath_bench.core import units
 from iopath_bench.core.errors import InputError, IopathError, MeasurementError
 from iopath_bench.core.findings import not_measured
-from iopath_bench.data.judge.coverage import gaps
+from iopath_bench.data.judge import gaps
 from iopath_bench.data.messages import FilesListed, GenerateFiles, ListFiles
 from iopath_bench.data.record import Dataset, is_local
 from iopath_bench.pipeline.experiment import Experiment

@@ -6,7 +6,7 @@ import mmap
 import multiprocessing
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import BinaryIO
@@ -38,15 +38,19 @@ class _RequestedSamples(Samples):
     def __init__(self, request: Request, decoder: Decoder) -> None:
         repeats = math.ceil(request.batch_size / len(request.paths))
         super().__init__(list(zip(request.paths, request.labels, strict=True)) * repeats)
-        self._request = request
+        self._request, self._decoder = request, decoder
         # On the CPU the check adds to the first epoch's cost, and a job has many more epochs.
         self.skips_damage_check = decoder == "cpu"
         self.cpu_s = multiprocessing.RawArray("f", len(request.paths))
 
+    def open(self, index: int) -> AbstractContextManager[BinaryIO]:
+        opening = self._request.open_image(self.path(index))
+        return self._timed(opening, index) if self._decoder == "cpu" else opening
+
     @contextmanager
-    def open(self, index: int) -> Iterator[BinaryIO]:
+    def _timed(self, opening: AbstractContextManager[BinaryIO], index: int) -> Iterator[BinaryIO]:
         began_s = time.thread_time()
-        with self._request.open_image(self.path(index)) as image:
+        with opening as image:
             yield image  # and it is decoded here
         self.cpu_s[index % len(self.cpu_s)] = time.thread_time() - began_s
 
@@ -87,7 +91,7 @@ def _open_batches(decoder: Decoder, request: Request) -> Iterator[Batches]:
             # Skipping holds one more back.
             prefetch_batches=request.workers * stream.PREFETCH_FACTOR + stream.BATCHES_AHEAD + 1,
             unreadable=lambda: [i for i, one in enumerate(request.paths) if one in loader.skipped],
-            sample_cpu_s=lambda: samples.cpu_s[:] if decoder == "cpu" else [],
+            sample_cpu_s=lambda: samples.cpu_s[:],
         )
 
 

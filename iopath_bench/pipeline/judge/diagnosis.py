@@ -7,7 +7,7 @@ from iopath_bench.core.findings import Finding
 from iopath_bench.core.profile_schema import Profile
 from iopath_bench.core.record import Record
 from iopath_bench.data.catalog import Loader
-from iopath_bench.data.judge.coverage import gaps
+from iopath_bench.data.judge import gaps
 from iopath_bench.models.catalog import Demand
 from iopath_bench.pipeline.judge import starvation, storage, verification
 from iopath_bench.pipeline.judge.calibration import calibrate

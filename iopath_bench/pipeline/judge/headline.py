@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding, Status
-from iopath_bench.data.judge.coverage import gaps
+from iopath_bench.data.judge import gaps
 from iopath_bench.pipeline.judge.causes import Cause, reads_in_words
 from iopath_bench.pipeline.judge.estimate import conflicting_loops, trains_elsewhere
 from iopath_bench.pipeline.judge.job_findings import pauses_of, unexplained_gpu_idle_fraction

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from iopath_bench.core.errors import InputError
-from iopath_bench.data.judge.coverage import gaps
+from iopath_bench.data.judge import gaps
 from iopath_bench.data.messages import ListFiles
 from iopath_bench.data.sources import local
 from iopath_bench.data.worker import listing
