@@ -1,4 +1,4 @@
-"""The models that iopath trains. Each is one file in `data/models/`, named after it."""
+"""The models that iopath trains. Each is one file in `definitions/`, named after it."""
 
 import re
 from functools import cache
@@ -23,7 +23,7 @@ class Demand(Entry, frozen=True, kw_only=True):
 class Model(Entry, frozen=True, kw_only=True):
     title: str
     task: str = "classify"
-    """The module in `worker/tasks/` that builds it."""
+    """The module in `tasks/` that builds it."""
     data: DataKind = "images"
     builders: dict[str, str]
     """For each framework, the architecture's name. For images: torchvision's or Keras's."""

@@ -66,7 +66,8 @@ def test_keras_trains_with_accumulation_and_is_traced(tmp_path):
 @pytest.mark.gpu
 def test_every_mode_trains_on_a_gpu():
     modes = ["standard", "mixed", "checkpointing", "distributed"]
-    record = bench("train", "resnet50", mode=modes, batch_size=64, profile=QUICK)
+    profile = quick(device="auto", window={"min_s": 1, "max_s": 1})  # for a few samples of power
+    record = bench("train", "resnet50", mode=modes, batch_size=64, profile=profile)
     standard, mixed, checkpointing, distributed = record.benchmarks
     assert mixed.samples_per_s > standard.samples_per_s
     assert checkpointing.peak_memory_bytes < mixed.peak_memory_bytes

@@ -60,7 +60,7 @@ def run_loads(
 
 
 def _run_on_a_thread(main: Coroutine[Any, Any, None]) -> None:
-    """An interrupt then lands here and not inside a request, and a notebook's loop is no bar."""
+    """An interrupt then lands here, not in a request, and a notebook's own loop is left alone."""
     loop = asyncio.new_event_loop()
     task = loop.create_task(main)
     with closing(loop), ThreadPoolExecutor(1) as thread:
