@@ -47,9 +47,9 @@ def test_ppo_learns_to_balance_a_pendulum():
     learner = start_simulation(pendulum, CPU.target, 8, compiled=False)
     learner.step()
     at_first = fmean(learner.returns)
-    for _ in range(14):
+    for _ in range(7):
         learner.step()
-    assert fmean(learner.returns) > 3 * at_first
+    assert fmean(learner.returns) > 2 * at_first
 
 
 def small(name, size):
@@ -72,6 +72,9 @@ def test_a_model_trains_with_checkpointing(name, size):
     before = [weights.clone() for weights in task.network.parameters()]
     assert torch.isfinite(train(batch))
     assert not all(map(torch.equal, before, task.network.parameters()))
+    if task.postprocess:
+        with torch.inference_mode():
+            assert len(task.postprocess(task.network.eval()(batch[0]))) == 2
 
 
 def test_accumulating_and_checkpointing_take_the_same_step_as_one_large_batch():

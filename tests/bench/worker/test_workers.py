@@ -65,11 +65,20 @@ def test_int8_really_quantises_the_convolutions():
     assert (case.runtime.provider, case.samples_per_s > 0) == ("CPUExecutionProvider", True)
 
 
-@pytest.mark.slow
-def test_a_detector_is_timed_in_its_three_parts():
-    [case] = cases("infer", "detr", batch_size=2, input_size=64, precision="fp32")
-    parts_s = [case.preprocess_s, case.forward_s, case.postprocess_s]
-    assert (min(parts_s) > 0, sum(parts_s) <= case.mean_s, case.nms_boxes) == (True, True, None)
+AS_A_DETECTOR = """
+import dataclasses, time
+from iopath_bench.models.tasks import own
+build, postprocess = own.build, lambda _: time.sleep(0.02)
+own.build = lambda model: dataclasses.replace(build(model), postprocess=postprocess, nms_boxes=3)
+"""
+
+
+def test_a_detector_is_timed_in_its_three_parts(forked):
+    forked.planted = AS_A_DETECTOR
+    [case] = cases("infer", small("convolving"), batch_size=2, precision="fp32")
+    assert (case.nms_boxes, case.postprocess_s >= 0.02) == (3, True)
+    assert min(case.preprocess_s, case.forward_s) > 0
+    assert case.preprocess_s + case.forward_s + case.postprocess_s <= case.mean_s
 
 
 def test_the_largest_batch_is_what_the_memory_cap_holds():
