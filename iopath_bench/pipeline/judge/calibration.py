@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from iopath_bench.data.catalog import STREAMS, Loader, ReadPattern
 from iopath_bench.pipeline.judge.causes import Cause
-from iopath_bench.pipeline.judge.cores import is_cpu_bound
+from iopath_bench.pipeline.judge.cores import MIN_FREE_FRACTION, is_cpu_bound
 from iopath_bench.pipeline.judge.loading import Loading
 from iopath_bench.pipeline.judge.measurements import Measurements, Stages
 from iopath_bench.pipeline.judge.model import Pipeline, Reads, solve
@@ -62,6 +62,9 @@ def _from_threads(
     # Blocked time is only sampled. Where it limits, it is all of a worker's rest.
     is_all_rest = workers and cause.bottleneck == "storage-latency"
     waiting = workers - running if is_all_rest else loading.blocked + loading.sleeping
+    # A loader that mostly waits is scheduled ahead of other programs, even if they fill the cores.
+    mostly_waits = waiting > running and not known.cores_are_full
+    min_free = MIN_FREE_FRACTION * known.machine.usable_cores if mostly_waits else 0
     reads = Reads(
         wait_s=waiting * ranks / rate,
         waits_for_files=loading.sleeping <= loading.blocked + loading.running / 4,
@@ -76,7 +79,7 @@ def _from_threads(
         step_cpu_s=min(max(0, job_cores - running * ranks) / rate, max_step_cores / ceiling),
         loader_cpu_s=max(running * ranks / rate, _MIN_CPU_S),
         reads=reads,
-        cores=job_cores + nodes * (job.evidence.free_cores or 0),
+        cores=job_cores + nodes * max(job.evidence.free_cores or 0, min_free),
         workers=max(1, workers) * ranks,
         overlaps_the_step=workers > 0,
     )

@@ -30,6 +30,24 @@ _CONTENTION = Cause(
     _OWN_CORE,
 )
 _MORE_SHARDS = "split the dataset into more shards, and then add workers."
+_STORAGE = {
+    "storage-bandwidth": (
+        "Storage bandwidth",
+        "use faster storage, smaller files, or enough memory to cache the dataset.",
+    ),
+    "storage-iops": (
+        "Storage IOPS",
+        "pack the files into large shards, or use a volume with more IOPS.",
+    ),
+    "storage-latency": (
+        "Storage latency",
+        "use more workers than cores, or pack the files into large shards.",
+    ),
+    "unknown": (
+        "Storage",
+        "run `iopath storage` on the data's file system, once the job has ended.",
+    ),
+}
 _DECODER_AT_ITS_LIMIT_FRACTION = 0.9
 _UNPACKING_FRACTION = 1 / 3  # the rest of a hand-over is spent on the worker's side
 
@@ -122,7 +140,7 @@ def _has_long_epochs(training: Training) -> bool:
 
 
 def _storage(known: Measurements) -> Cause:
-    feed, kind, is_cgroups = known.feed, storage.kind_of_limit(known), storage.cgroup_cap(known)
+    kind, proof = storage.kind_of_limit(known)
     if known.loading:
         share = units.percent(known.loading.blocked_fraction)
         symptom = f"the loader waits for files for {share} of its time"
@@ -130,26 +148,12 @@ def _storage(known: Measurements) -> Cause:
         return _UNDECIDED
     else:
         symptom = f"the loader's reads get {reads_in_words(known)}"
-    remedies: tuple[str, ...] = ("faster-storage",)
-    if kind == "storage-bandwidth":
-        proof = "its cgroup caps the bytes read" if is_cgroups else "more readers get no more"
-        message = f"Storage bandwidth: {symptom}, and {proof}."
-        advice = "use faster storage, smaller files, or enough memory to cache the dataset."
-    elif kind == "storage-iops":
-        proof = "its cgroup caps the requests" if is_cgroups else "smaller reads are no faster"
-        message = f"Storage IOPS: {symptom}, and {proof}."
-        advice = "pack the files into large shards, or use a volume with more IOPS."
-    elif kind == "storage-latency":
-        gain = (feed.rate("storage-more-readers") or 0) / (feed.rate("storage") or 1)
-        proof = f"and more readers get {gain:.1f} times as much"
-        proof = "mostly to open them" if storage.waits_to_open(known) else proof
-        message, remedies = f"Storage latency: {symptom}, {proof}.", (*remedies, "more-workers")
-        advice = "use more workers than cores, or pack the files into large shards."
-        advice = _MORE_SHARDS if known.lacks_shards else advice
-    else:
-        message = f"Storage: {symptom}. Watching alone cannot tell a cap from latency."
-        advice = "run `iopath storage` on the data's file system, once the job has ended."
-    return Cause(kind, message, advice, remedies)
+    label, advice = _STORAGE[kind]
+    message = f"{label}: {symptom}, {proof}."
+    if kind != "storage-latency":
+        return Cause(kind, message, advice, ("faster-storage",))
+    advice = _MORE_SHARDS if known.lacks_shards else advice
+    return Cause(kind, message, advice, ("faster-storage", "more-workers"))
 
 
 def reads_in_words(known: Measurements) -> str:

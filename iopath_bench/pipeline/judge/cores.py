@@ -7,7 +7,7 @@ from iopath_bench.system.record.evidence import Evidence, free_cores
 from iopath_bench.system.record.machine import Machine
 
 # Workers hand batches over through pipes and locks, so even a saturated job leaves a little idle.
-_MAX_FREE_FRACTION = 0.15
+MIN_FREE_FRACTION = 0.15
 _MIN_RUNNABLE_FRACTION = 0.6
 _MAX_CORES_FOR_A_WORKER = 1.2  # beyond that it has threads, and may leave no CPU idle
 
@@ -15,7 +15,7 @@ _MAX_CORES_FOR_A_WORKER = 1.2  # beyond that it has threads, and may leave no CP
 def cores_are_full(seen: Evidence, machine: Machine, threads: int = 1) -> bool:
     """No core is free, and the job wanted one: other load does not slow a job that only waits."""
     usable = machine.usable_cores
-    if seen.free_cores is None or seen.free_cores >= _MAX_FREE_FRACTION * usable:
+    if seen.free_cores is None or seen.free_cores >= MIN_FREE_FRACTION * usable:
         return False
     if seen.job_cores is None or seen.run_queue_cores is None:
         return True

@@ -13,9 +13,10 @@ _ROOM_TO_SPARE = 3  # reads this many times as fast as the rest take under a qua
 _FEW_WORKERS_FOR_EACH_CORE = 0.75
 _GAIN_FROM_TWICE_THE_READERS = 1.225  # and so 1.5 from four times
 _NEAR_THE_CAP_FRACTION, _AT_THE_CAP_FRACTION, _AT_A_CGROUP_CAP_FRACTION = 0.7, 0.9, 0.8
-_MAX_PROBE_GAIN = 3
+_MAX_PROBE_GAIN, _MIN_GAIN_OF_A_PAGE = 3, 1.2
 _PAGE_BYTES, _PAGES_IN_A_JPEG = 4096, 27
 _MAX_REQUEST_BYTES = 512 * 1024  # the block layer splits larger reads
+_UNPROVEN: tuple[Bottleneck, str] = "unknown", "and nothing tells a cap from latency"
 
 
 def storage_limits(known: Measurements) -> bool:
@@ -30,7 +31,7 @@ def storage_limits(known: Measurements) -> bool:
 
 def _threads_wait_for_files(known: Measurements, loading: Loading) -> bool:
     lacks_workers = _has_few_workers(known) and loading.blocked < loading.running
-    is_the_limit = bool(cgroup_cap(known)) or not (known.cores_are_full or lacks_workers)
+    is_the_limit = bool(_cgroup_cap(known)) or not (known.cores_are_full or lacks_workers)
     return loading.blocked_fraction >= _MIN_BLOCKED_FRACTION and is_the_limit
 
 
@@ -47,7 +48,7 @@ def _holds_back(known: Measurements, stages: Stages) -> bool:
     # By far the slowest stage, and most of the time: then it matters little what fills the cores.
     dominates = storage <= min(decode, ceiling) / 2 and delivered >= storage / 2
     is_busy = known.cores_are_full and not dominates
-    if reader_doublings(known.feed) < 1:
+    if _reader_doublings(known.feed) < 1:
         return not is_busy
     if is_capped(known.feed, known.machine):
         near = _AT_THE_CAP_FRACTION if is_busy else _NEAR_THE_CAP_FRACTION
@@ -60,21 +61,23 @@ def _has_few_workers(known: Measurements) -> bool:
     return workers is not None and max(1, workers) < _FEW_WORKERS_FOR_EACH_CORE * known.cores_each
 
 
-def kind_of_limit(known: Measurements) -> Bottleneck:
-    """Waiting looks the same under a cap as under latency, so only more evidence decides."""
-    if cap := cgroup_cap(known):
+def kind_of_limit(known: Measurements) -> tuple[Bottleneck, str]:
+    """With its proof. Waiting looks the same under a cap as under latency, so that is none."""
+    feed, loading = known.feed, known.loading
+    if cap := _cgroup_cap(known):
         return cap
-    if waits_to_open(known):
-        return "storage-latency"
+    if loading and loading.opening >= loading.blocked / 2:
+        return "storage-latency", "mostly to open them"
     file_bytes = _probed_file_bytes(known)
-    if reader_doublings(known.feed) < 1 or file_bytes is None:
-        return "unknown"
-    if is_capped(known.feed, known.machine):
-        return _kind_of_cap(known.feed, known.machine, file_bytes)
-    return "storage-latency"
+    if _reader_doublings(feed) < 1 or file_bytes is None:
+        return _UNPROVEN
+    if is_capped(feed, known.machine):
+        return _kind_of_cap(feed, known.machine, file_bytes)
+    gain = (feed.rate("storage-more-readers") or 0) / (feed.rate("storage") or 1)
+    return "storage-latency", f"and more readers get {gain:.1f} times as much"
 
 
-def cgroup_cap(known: Measurements) -> Bottleneck | None:
+def _cgroup_cap(known: Measurements) -> tuple[Bottleneck, str] | None:
     """One of the job's own that it reaches."""
     if (job := known.job) is None:
         return None
@@ -82,14 +85,10 @@ def cgroup_cap(known: Measurements) -> Bottleneck | None:
     for limit in job.io_limits:
         disk, near = disks[limit.device], _AT_A_CGROUP_CAP_FRACTION
         if disk.reads_per_s >= near * (limit.read_iops or math.inf):
-            return "storage-iops"
+            return "storage-iops", "and its cgroup caps the requests"
         if disk.read_bytes_per_s >= near * (limit.read_bytes_per_s or math.inf):
-            return "storage-bandwidth"
+            return "storage-bandwidth", "and its cgroup caps the bytes read"
     return None
-
-
-def waits_to_open(known: Measurements) -> bool:
-    return known.loading is not None and known.loading.opening >= known.loading.blocked / 2
 
 
 def _probed_file_bytes(known: Measurements) -> float | None:
@@ -103,7 +102,7 @@ def _probed_file_bytes(known: Measurements) -> float | None:
     return job.probed_file_bytes if probed_bytes <= _MAX_PROBE_GAIN * read_bytes else None
 
 
-def reader_doublings(feed: FeedVerdict) -> float:
+def _reader_doublings(feed: FeedVerdict) -> float:
     """In the probe. Each reader needs a file of its own, so a small set allows few."""
     few, more = feed.trial("storage"), feed.trial("storage-more-readers")
     return (
@@ -118,21 +117,22 @@ def is_capped(feed: FeedVerdict, machine: Machine) -> bool:
     few, more = feed.trial("storage"), feed.trial("storage-more-readers")
     if few is None or more is None or is_cpu_bound(more, machine):
         return False
-    gain = math.pow(_GAIN_FROM_TWICE_THE_READERS, max(1, reader_doublings(feed)))
+    gain = math.pow(_GAIN_FROM_TWICE_THE_READERS, max(1, _reader_doublings(feed)))
     return more.samples_per_s < gain * few.samples_per_s
 
 
-def _kind_of_cap(feed: FeedVerdict, machine: Machine, file_bytes: float) -> Bottleneck:
+def _kind_of_cap(feed: FeedVerdict, machine: Machine, file_bytes: float) -> tuple[Bottleneck, str]:
     # A probe of a user's files has no pattern of its own, and reads whole files from the start.
     whole = feed.rate("storage-whole-files") or feed.rate("storage-more-readers")
     small = feed.trial("storage-small-requests")
     if whole is None or small is None:
-        return "unknown"
-    if is_cpu_bound(small, machine):  # the cores ran out before any cap on requests did
-        return "storage-bandwidth"
+        return _UNPROVEN
     # Reading one page of each file gains `pages` times under a cap on bytes, and only `requests`
     # times under a cap on requests. The line is drawn between the two.
     pages = max(1.0, file_bytes / _PAGE_BYTES)
     requests = math.ceil(file_bytes / _MAX_REQUEST_BYTES)
-    line = requests * min(pages / requests, _PAGES_IN_A_JPEG) ** 0.25
-    return "storage-bandwidth" if small.samples_per_s / whole > max(line, 1.2) else "storage-iops"
+    line = max(requests * min(pages / requests, _PAGES_IN_A_JPEG) ** 0.25, _MIN_GAIN_OF_A_PAGE)
+    # The cores may run out before any cap on requests does.
+    if small.samples_per_s / whole > line or is_cpu_bound(small, machine):
+        return "storage-bandwidth", "and more readers get no more"
+    return "storage-iops", "and smaller reads are no faster"

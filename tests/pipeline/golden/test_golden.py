@@ -40,3 +40,14 @@ def test_the_measurements_hold_no_conclusion_to_echo():
         feed = record.feed
         assert (feed.starved_fraction, feed.bottleneck, feed.fixes) == (None, "unknown", ())
         assert not record.findings
+
+
+@pytest.mark.parametrize("name", ["torch read_s=0.005", "workload sleeping workers"])
+def test_a_run_that_stops_after_any_trial_has_the_right_bottleneck_or_none_yet(name):
+    record, whole = RECORDS[name], diagnosed(RECORDS[name]).feed
+    for count in range(len(whole.trials)):
+        feed = replace(record.feed, trials=whole.trials[:count])
+        so_far = diagnosed(replace(record, feed=feed)).feed
+        has_both_rates = bool(feed.trial("ceiling") and feed.trial("delivered"))
+        assert so_far.starved_fraction == (whole.starved_fraction if has_both_rates else None)
+        assert so_far.bottleneck in ("unknown", whole.bottleneck)

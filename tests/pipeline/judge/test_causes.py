@@ -42,6 +42,7 @@ FEW_WORKERS = {"free": 11, "decode": 410, "decode_free": 11}
         (55, [], {"free": 14, "storage": 55}, "unknown"),
         (400, probes(900, 900, 9e3), FEW_WORKERS | {"storage": 900}, "workers"),
         (1500, probes(9000, 9000, 9000), {"decode": 1600, "storage": 4000}, "cpu"),
+        (1500, [], {"free": 6, "decode": 1600}, "cpu"),  # decoding alone fills the cores
         (1500, [], {"free": None, "decode": 1600}, "unknown"),
     ],
 )

@@ -137,3 +137,38 @@ def test_a_step_whose_threads_queue_behind_the_workers_is_not_fed(queued_s, runn
 
 def test_a_job_of_which_nothing_was_seen_has_no_verdict():
     assert Judged(judged_s=0).headline.startswith("UNKNOWN job: no training loop was timed")
+
+
+def tf_data(wait, python_fraction, cores, idle=None):
+    """Its pipeline runs on threads of the training process, which use that many cores."""
+    pipeline = loader(4, framework="tensorflow", is_pinned=None)
+    timed = training(wait, loader=pipeline, python_fraction=python_fraction)
+    return rank(timed, idle=idle, alive=0, running=0, own=Use(alive_s=100, cpu_s=100 * cores))
+
+
+@pytest.mark.parametrize(
+    ("seen", "lost", "begins"),
+    [
+        ((0.4, 0.9, 1), 0.4, "The GIL"),
+        ((0.01, 0.9, 1), None, "The GIL"),  # the step waits for it too, outside next()
+        ((0.01, 0.9, 1, 0.3), 0.3, "The GIL"),
+        ((0.4, 0.9, 4), 0.4, "Too few workers"),  # its calls release it
+        ((0.1, None, 16, 0.3), 0.3, "CPU"),
+    ],
+)
+def test_a_pipeline_in_the_training_process_can_slow_the_step_unseen(seen, lost, begins):
+    job = Judged(tf_data(*seen))
+    assert job.feed.starved_fraction == lost
+    assert job.findings["feed.cause"].message.startswith(begins)
+
+
+@pytest.mark.parametrize(
+    ("blocked_s", "judged_s", "lost"), [(60, 100, 0.4), (0, 100, None), (60, 1, None)]
+)
+def test_from_outside_a_lone_process_is_starved_only_if_it_is_long_held_up(
+    blocked_s, judged_s, lost
+):
+    alone = rank(
+        None, idle=0.4, alive=0, running=0, own=Use(alive_s=100, cpu_s=30, blocked_s=blocked_s)
+    )
+    assert Judged(alone, judged_s=judged_s).feed.starved_fraction == lost

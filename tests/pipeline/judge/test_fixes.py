@@ -79,6 +79,12 @@ def test_a_loader_that_sleeps_needs_workers_and_not_cores(workers):
     assert {fix.id: fix.helps for fix in fixes} == {"more-workers": True, "more-cores": False}
 
 
+def test_other_load_does_not_rule_out_more_workers_for_a_loader_that_only_sleeps():
+    seen = Evidence(job_cores=0.05, other_cores=15.95, run_queue_cores=0)
+    job = Judged(sampled(0.5, workers=2, running=0.02), evidence=seen)
+    assert job.fixes["more-workers"].predicted_samples_per_s == pytest.approx(3200, rel=0.03)
+
+
 @pytest.mark.parametrize("other_cores", [0, 15.5])
 def test_more_cores_are_ruled_out_only_where_some_are_free(other_cores):
     seen = Evidence(job_cores=0.5, other_cores=other_cores, run_queue_cores=1)

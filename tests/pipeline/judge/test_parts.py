@@ -65,3 +65,10 @@ def test_the_slowest_rank_is_named_with_what_it_would_cost_in_step():
 def test_of_ranks_in_lockstep_the_one_that_waits_is_named_and_no_fix_is_predicted_from_it():
     job = Judged(sampled(0.01, workers=4), sampled(0.5, workers=4))
     assert (job.findings["feed.straggler"].subject, job.fixes) == ("rank 1", {})
+
+
+def test_a_link_is_never_harmless_to_a_job_that_the_copy_limits():
+    link = replace(degraded("gpu"), path_bytes_per_s=28e9)
+    found = judged(*stages(1000), trial("copy", 2600), gpu_address=link.address, links=[link])
+    assert (found.feed.bottleneck, found.fixes["faster-link"].helps) == ("transfer", False)
+    assert link_findings(found) == ["costs"]

@@ -80,3 +80,9 @@ def test_a_cgroups_cap_needs_no_probe_if_the_job_reaches_it(cap, bottleneck):
     disk = DiskUse(**idle | {"name": "sda", "reads_per_s": 100, "read_bytes_per_s": 10**7})
     job = Judged(sampled(0.6, blocked=12), disks=(disk,), io_limits=(IoLimit(device="sda", **cap),))
     assert (job.feed.bottleneck, job.needs_storage_probe) == (bottleneck, bottleneck == "unknown")
+
+
+@pytest.mark.parametrize(("free", "bottleneck"), [(8, "storage-iops"), (0, "storage-bandwidth")])
+def test_small_reads_that_ran_out_of_cores_prove_no_cap_on_requests(free, bottleneck):
+    small = trial("storage-small-requests", 520, readers=64, free_cores=free)
+    assert judged(*stages(500, 500), *probes(500, 500, 1)[:2], small).feed.bottleneck == bottleneck
