@@ -45,7 +45,7 @@ def with_measured_starvation(known: Measurements) -> Measurements:
     if _is_too_noisy(known.feed, ceiling, delivered, threshold):
         return known.concluding(inconclusive="noise")
     if cold and cold.source == "from-cache" and starved < threshold:
-        # A cache can only flatter, unless the part that did come from the disk would be enough.
+        # It may be fed only by the cache, unless the part that came from the disk would be enough.
         from_disk = cold.storage_fraction * (_storage_stage(known).samples_per_s or 0)
         is_enough = (
             cold.storage_fraction >= _MIN_COLD_FRACTION and from_disk >= ceiling.samples_per_s

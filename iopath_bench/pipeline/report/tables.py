@@ -26,6 +26,8 @@ _MAX_DISKS, _MIN_DISK_BYTES_PER_S = 4, 100_000
 def stage_bars(feed: Feed | JobFeed) -> Bars:
     limit, bars = _LIMITING_STAGE.get(feed.bottleneck.partition("-")[0]), []
     for stage in feed.stages:
+        if stage.bytes_per_s and not stage.samples_per_s:
+            continue  # it cannot be drawn on this scale, and has a line of its own
         note = units.bandwidth(stage.bytes_per_s) if stage.bytes_per_s else ""
         bar = Bar(_stage_label(feed, stage.name), stage.samples_per_s, note)
         bars.append(replace(bar, note="← limit", status="fail") if stage.name == limit else bar)
@@ -45,13 +47,17 @@ def _stage_label(feed: Feed | JobFeed, name: StageName) -> str:
         return f"decode, {units.count(feed.workers * feed.rank_count, 'worker')}"
     if name != "storage":
         return "copy to GPU" if name == "copy" else "loader alone"
-    cache = "maybe cached" if feed.cache == "cold" and feed.cold_reads == "unknown" else feed.cache
+    cache: str = feed.cache or "cold"  # if the page cache is left alone, the trial bypasses it
+    if feed.cache == "cold" and feed.cold_reads == "unknown":
+        cache = "maybe cached"
+    is_timed = feed.trial("storage") and not feed.storage_is_untested
     size = units.size(feed.sample_bytes) if feed.sample_bytes else None
-    return ", ".join(filter(None, ("storage", None if feed.storage_is_untested else cache, size)))
+    return ", ".join(filter(None, ("storage", cache if is_timed else None, size)))
 
 
 def detail_tables(feed: Feed | JobFeed) -> Iterator[Block]:
-    if feed.rank_samples_per_s:
+    has_rank_table = isinstance(feed, JobFeed) and feed.was_sampled and feed.node_count == 1
+    if feed.rank_samples_per_s and not has_rank_table:
         yield _rank_bars(feed.rank_samples_per_s, feed.node_count)
     if isinstance(feed, Feed) and feed.supplies:
         header = ["accelerator", "demand", "this node supplies (estimate)"]
@@ -66,9 +72,10 @@ def detail_tables(feed: Feed | JobFeed) -> Iterator[Block]:
 
 def _rank_bars(rates: Sequence[float], node_count: int) -> Bars:
     slowest, each, bars = rates.index(min(rates)), len(rates) // node_count, []
+    is_uneven = units.number(min(rates)) != units.number(max(rates))
     for rank, rate in enumerate(rates):
         label = f"{rank}, node {rank // each}" if node_count > 1 else str(rank)
-        bars.append(Bar(label, rate, "← slowest" if rank == slowest else ""))
+        bars.append(Bar(label, rate, "← slowest" if rank == slowest and is_uneven else ""))
     return Bars("rank", "samples/s", bars, max(rates))
 
 

@@ -90,3 +90,20 @@ def test_a_chart_is_drawn_against_the_ceiling_where_there_is_one():
         chart = chart_of(found)
         assert chart["samples/s"] == (0.4, "40% of the ceiling")
         assert chart["GPU busy"][1] == "50%; 100% at the ceiling"
+
+
+def test_storage_that_cannot_be_counted_in_samples_is_given_in_bytes():
+    trials = (trial("ceiling", 3200), trial("delivered", 3200), trial("storage", 300))
+    text = workload(sampled(0), trials=trials, probed_file_bytes=10**6).text
+    assert "Reads 300 MB/s alone." in text
+    assert "storage, cold" not in text
+
+
+def test_ranks_are_listed_once_and_equal_ones_have_no_slowest():
+    trials = (
+        trial("ceiling", 3200),
+        replace(trial("delivered", 3200), rank_samples_per_s=(1600, 1600.1)),
+    )
+    for found in (workload(sampled(0), sampled(0), trials=trials), judged(*trials, rank_count=2)):
+        assert found.text.count("rank process samples/s") + found.text.count("rank samples/s") == 1
+        assert "slowest" not in found.text
