@@ -1,4 +1,4 @@
-"""The loaders that `benchmarks/loaders.py` times. Each yields normalised batches on the device for ever.
+"""The loaders to compare. Each yields normalised batches on the device for ever.
 
 All of them take a random crop, resize it to 224 with antialiasing, and flip it.
 """

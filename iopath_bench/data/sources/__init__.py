@@ -56,8 +56,8 @@ def _by_scheme() -> dict[str, Source]:
 def source_of(path: str) -> Source:
     scheme, known = scheme_of(path), _by_scheme()
     if scheme not in known:
-        choices = " or ".join(["a local path", *(f"{one}://" for one in known if one)])
-        raise InputError(f"iopath cannot read {scheme}:// URLs.", f"give {choices}.")
+        choices = " or ".join(f"a {one} URL" if one else "a local path" for one in known)
+        raise InputError(f"iopath cannot read {scheme} URLs.", f"give {choices}.")
     return known[scheme]
 
 

@@ -20,11 +20,13 @@ def _list(folder: str) -> Iterator[Entry]:
 
 
 def _typed(entry: os.DirEntry[str]) -> Entry:
-    with suppress(OSError):
+    try:
         if entry.is_file():
             return Entry(entry.path, "file")
         if entry.is_dir():
             return Entry(entry.path, "folder")
+    except OSError:  # `suppress` would slow a listing of millions
+        pass
     return Entry(entry.path, "broken-link" if entry.is_symlink() else "other")
 
 

@@ -5,7 +5,6 @@ import re
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from iopath_bench.core.errors import InputError
@@ -80,8 +79,8 @@ class Walk:
                 pending[pick], pending[-1] = pending[-1], pending[pick]
                 listings.append(self._listing(pending.pop()))
             listing = listings.popleft()
-            with suppress(StopIteration):
-                yield next(listing)
+            if found := next(listing, None):
+                yield found
                 listings.append(listing)
 
     def _listing(self, folder: str) -> Iterator[tuple[str, Entry]]:
@@ -95,7 +94,7 @@ class Walk:
 
     def _sort(self, folder: str, entry: Entry) -> None:
         name = entry.path.rpartition("/")[2].lower()
-        group = next((one for one, ends in self._wanted.items() if name.endswith(ends)), None)
+        group = self._group_of(name)
         match "hidden" if name.startswith(".") else entry.type:
             case "folder":
                 self._pending.append(entry.path)
@@ -109,6 +108,12 @@ class Walk:
             case "broken-link" if group is not None:
                 self.broken_link_count += 1
         self.ignored_count += 1
+
+    def _group_of(self, name: str) -> str | None:
+        for group, suffixes in self._wanted.items():
+            if name.endswith(suffixes):
+                return group
+        return None
 
     def _add_other(self, path: str, suffix: str) -> None:
         if suffix not in self.other_files and len(self.other_files) >= _MAX_OTHER_TYPES:

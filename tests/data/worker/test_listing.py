@@ -80,7 +80,7 @@ def test_a_folder_with_no_good_file_is_refused(tmp_path, content, said):
 
 @pytest.mark.parametrize(
     ("location", "said"),
-    [("/no/such", "cannot read /no/such: No such file"), ("toy://x", "cannot read toy:// URLs")],
+    [("/no/such", "cannot read /no/such: No such file"), ("toy://x", "cannot read toy URLs")],
 )
 def test_a_location_that_cannot_be_listed_is_refused(location, said):
     with pytest.raises(InputError, match=said):
