@@ -1,12 +1,10 @@
 """Each worker's share of anonymous memory, which also rises as it copies its parent's pages."""
 
 import math
+import mmap
 import re
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-
-import psutil
 
 from iopath_bench.system import attributes
 
@@ -52,8 +50,6 @@ class WorkerMemory:
 
 
 def _resident_bytes(pid: int) -> int | None:
-    """Less files and shared memory, through which the batches pass."""
-    with suppress(psutil.Error):
-        memory = psutil.Process(pid).memory_info()
-        return memory.rss - memory.shared
-    return None
+    """Less files and shared memory, through which batches pass. psutil takes thrice as long."""
+    pages = (attributes.read(f"/proc/{pid}/statm") or "").split()
+    return (int(pages[1]) - int(pages[2])) * mmap.PAGESIZE if len(pages) > 2 else None

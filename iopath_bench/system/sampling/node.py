@@ -4,6 +4,7 @@ import os
 import time
 import zlib
 from collections.abc import Collection
+from functools import cache
 from typing import Any
 
 import psutil
@@ -19,10 +20,15 @@ _REFERENCE_TEXT = b"".join(b"%d" % (number * number) for number in range(1500))
 
 
 def cpu_times() -> CpuTimes:
-    """psutil lists only the online CPUs, and drops their numbers."""
     times = psutil.cpu_times(percpu=True)
+    return dict(zip(_cpu_numbers(len(times)), times, strict=True))
+
+
+@cache
+def _cpu_numbers(count: int) -> list[int]:
+    """psutil lists only the online CPUs, and drops their numbers."""
     online = attributes.read_cpu_list("/sys/devices/system/cpu/online")
-    return dict(zip(online if len(online) == len(times) else range(len(times)), times, strict=True))
+    return online if len(online) == count else list(range(count))
 
 
 def cpu_use(before: CpuTimes, now: CpuTimes, cpus: Collection[int]) -> dict[str, float]:

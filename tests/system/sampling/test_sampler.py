@@ -91,6 +91,7 @@ Cpu = namedtuple("Cpu", "user nice system irq softirq steal idle", defaults=[0] 
 def test_cpus_keep_their_numbers_when_some_are_offline(monkeypatch):
     monkeypatch.setattr("psutil.cpu_times", lambda percpu: [Cpu(user=1), Cpu(user=5, steal=2)])
     monkeypatch.setattr(node.attributes, "read_cpu_list", lambda _: [0, 4])
+    monkeypatch.setattr(node, "_cpu_numbers", node._cpu_numbers.__wrapped__)
     use = node.cpu_use({0: Cpu(), 4: Cpu()}, node.cpu_times(), [4])
     assert use == {"busy_cpu_s": 7, "stolen_cpu_s": 2}
 
