@@ -119,9 +119,9 @@ def _run_fio(folder: str, job_s: float, experiment: Experiment) -> None:
     jobs = {name: settings.jobs[name] for name in _FIO_JOBS}
     settings = replace(settings, job_s=job_s, layout_s=job_s / 2, jobs=jobs)
     with scratch_folder(folder, create=False, timeout_s=settings.stall_timeout_s) as own:
-        results = run_jobs(run, open_bench(run, own, settings), jobs)
+        run_jobs(run, open_bench(run, own, settings), jobs)
     run.add(
         not_measured("storage.not-measured", f"fio {result.name}", f"{result.error}.")
-        for result in results
+        for result in run.record.storage
         if not result.complete
     )

@@ -54,7 +54,9 @@ def test_a_full_scratch_disk_is_explained(iopath):
 
 
 def test_the_generated_set_is_made_once_and_kept(tmp_path):
-    profile = load_profile(QUICK, saturate={"scratch": tmp_path / "scratch", "generated_images": 4})
+    profile = load_profile(
+        QUICK, saturate={"scratch": f"{tmp_path}/scratch", "generated_images": 4}
+    )
     with recording("saturate", profile.saturate, None) as run:
         plan, experiment = make_plan(profile.saturate, run.record.machine), Experiment(run, profile)
         first = find_files(plan, experiment)

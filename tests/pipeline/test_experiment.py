@@ -93,7 +93,12 @@ def carry_out(tmp_path, monkeypatch):
         monkeypatch.setattr(experiment, "Sampler", lambda *_: nullcontext(sampler))
         monkeypatch.setattr(experiment, "taking_turn", lambda *_, **__: nullcontext())
         (tmp_path / "data").mkdir()
-        usual = {"data": tmp_path / "data", "scratch": tmp_path, "cache": "cold", "fio": False}
+        usual = {
+            "data": f"{tmp_path}/data",
+            "scratch": str(tmp_path),
+            "cache": "cold",
+            "fio": False,
+        }
         node = machine(gpus=[Gpu(address=GPU, name="A GPU", memory_bytes=None)])
         script.record = Record(
             format=1, version="", command="saturate", started_at="", settings={}, machine=node
@@ -179,14 +184,14 @@ def test_a_fix_that_cannot_run_is_named_and_the_next_takes_its_place(carry_out):
 
 
 def test_with_no_place_for_shards_no_packed_loader_is_probed_or_tried(carry_out, tmp_path):
-    script = carry_out(CPU_BOUND, verify=True, scratch=tmp_path / "data/inside")
+    script = carry_out(CPU_BOUND, verify=True, scratch=f"{tmp_path}/data/inside")
     assert sorted(notes(script, "feed.not-verified")) == ["loader-memmap", "loader-webdataset"]
     assert (probes(script), sorted(measured(script))) == ([], ["loader-fast", "loader-uint8"])
 
 
 def test_a_packed_loader_is_refused_a_scratch_folder_inside_the_data(carry_out, tmp_path):
     with pytest.raises(MeasurementError, match="inside the dataset"):
-        carry_out(FED, loader="webdataset", scratch=tmp_path / "data/inside")
+        carry_out(FED, loader="webdataset", scratch=f"{tmp_path}/data/inside")
 
 
 def test_without_fio_the_rest_is_measured(carry_out, monkeypatch):

@@ -69,7 +69,8 @@ def test_the_storage_stage_reads_the_loaders_files_and_not_the_steps(cold):
     stage = cold.feed.stages[0]
     assert (stage.name, Path(cold.volume.path).name) == ("storage", "data")
     assert stage.bytes_per_s == cold.feed.rate("storage") * FILE_BYTES
-    assert stage.bytes_per_s / stage.samples_per_s == pytest.approx(FILE_BYTES, rel=0.01)
+    assert stage.bytes_per_s / stage.samples_per_s == pytest.approx(cold.feed.stored_sample_bytes)
+    assert 0 < cold.feed.stored_sample_bytes <= FILE_BYTES
 
 
 def test_data_that_fits_is_judged_warm_with_its_first_epoch_beside_it(files):

@@ -57,7 +57,11 @@ def starved(tmp_path_factory):
 
 def test_a_starved_consumer_fails_and_its_best_fix_is_tried(starved):
     record = starved.record
-    assert (starved.code, record["complete"], record["feed"]["consumer"]) == (1, True, "emulated")
+    assert (starved.code, record["complete"], record["feed"]["consumer"]) == (
+        1,
+        True,
+        "emulated",
+    ), starved.stderr
     [tried] = [fix for fix in record["feed"]["fixes"] if fix["measured_samples_per_s"]]
     assert tried["measured_samples_per_s"] == trial_of(record, "fix")["samples_per_s"]
 

@@ -31,7 +31,7 @@ def step(batch):
 
 def files():
     def reading_step(batch):
-        Path("weights").read_bytes()
+        Path("label").read_bytes()
         step(batch)
 
     return Loader(Path.read_bytes), reading_step
