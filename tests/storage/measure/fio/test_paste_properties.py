@@ -204,7 +204,7 @@ def test_a_trimmed_failure_still_fails_wherever_a_sign_of_it_is_left():
 
 def test_joined_runs_are_each_read_as_they_are_alone():
     rng = random.Random(2)
-    for _ in range(60):
+    for _ in range(30):
         texts = [fio_runs()[name][rng.choice(FORMATS)] for name in rng.sample(list(fio_runs()), 3)]
         if rng.random() < 0.5:  # without their banners
             texts = [

@@ -46,6 +46,11 @@ def rates(result):
     return [getattr(result, name) for name in RATES]
 
 
+def grepped(name, iops):
+    """JSON without its groups' numbers."""
+    return f'"jobname": "{name}", "read": {{"bw": {1024 * iops}, "iops": {iops}}},\n'
+
+
 def about(figures):
     return [one and pytest.approx(one, rel=0.005) for one in figures]
 
@@ -88,6 +93,8 @@ def test_the_shared_pastes_give_their_right_results():
         ("READ: io=600MB, aggrb=20480KB/s, minb=20480KB/s", [[20 * MIB, None, None, None]]),
         ("3;fio-3.35;a;0;0;1024000;102400;25;10000;4;9", [[100 * MIB, 25, None, None]]),
         ("3;fio-3.35;a;0;0;1024000;102400;2", [[100 * MIB, None, None, None]]),
+        ("3;fio-3.35;a;0;0;1024000;102400;3.083;10000;4;9", [[100 * MIB, None, None, None]]),
+        ("3;fio-3.35;a;0;0;1,024,000;102,400;25;10,000;4;9", [[None] * 4]),
         (
             '{\n ...\n "read" : {\n "io_bytes" : 2048,\n "bw" : 1024,\n "iops" : 8.5,\n ...\n',
             [[MIB, 8.5, None, None]],
@@ -121,6 +128,7 @@ def test_the_banners_of_a_clients_servers_are_not_runs_of_their_own(judge):
         (f"{SERVER.replace('10:00', '09:00')}\nAnd on two nodes:\n{CLIENTS}", [500, 1000]),
         (SERVER.replace("err= 0", "err= 5") + CLIENTS, [None, 1000]),
         ('{"jobname": "All clients", "read": {"bw": 1024000, "iops": 1000}}', [1000]),
+        (grepped("a", 300) + grepped("b", 200) + grepped("All clients", 1000), [300, 200]),
         ("3;fio-3.35;All clients;0;0;10240000;1024000;1000;10000;4;9", [1000]),
     ],
 )
@@ -128,6 +136,25 @@ def test_a_clients_sum_stands_for_the_servers_that_were_left_out(judge, text, io
     results = judge(text).storage
     assert [one.read_iops for one in results] == iops
     assert [one.read_bytes_per_s for one in results] == about(one and one * MIB for one in iops)
+
+
+@pytest.mark.parametrize("form", ["json", "normal"])
+def test_one_servers_groups_do_not_pass_for_those_of_two(judge, form):
+    text = fio_runs()["groups"][form]
+    record = judge("<n1> Starting 3 processes\n" * 2 + text.split("Starting 3 processes")[-1])
+    assert [one.missing for one in record.storage] == [("every server's report",)] * 2
+
+
+def test_a_job_that_fio_left_out_for_moving_nothing_fails_its_group(judge):
+    record = judge(f"{WHOLE.replace('1 process', '2 processes')}\n{TOTALS}{READ_TOTAL}")
+    assert record.storage[0].error == "a job moved no data"
+
+
+def test_of_a_run_in_several_formats_the_least_damaged_counts_once(judge):
+    text = fio_runs()["clones"]["all"]
+    second, end = text.index('"jobname"', text.index('"jobname"') + 1), text.rindex("\n}\n")
+    [result] = judge(f"{text[:second]}\n...{text[end:]}").storage
+    assert (round(result.read_iops, -1), result.missing) == (1290, ())
 
 
 def test_some_of_a_groups_jobs_do_not_pass_for_all_of_it(judge):
@@ -250,6 +277,7 @@ def test_options_and_file_names_stay_out_of_the_record(judge, text):
         ('"iops" : 12.5,\n"iops" : 0.0,\n', 'under a "read" or "write" line'),
         ("  | 99.00th=[ 2000], 99.50th=[ 2100],\n", "lacks the `read: IOPS=`"),
         (CLIENTS.replace("groupid=0", "groupid=1"), "lacks the servers' own reports"),
+        ("3,fio-3.35,a,0,0,1024000,102400,25,10000\n", "only `;` between"),
         ("IOPS=500, BW=500MiB/s (524MB/s)\n", "lack the `read:` or `write:`"),
         ("fio: failed parsing http_pass=HUSH\n", 'failed parsing http_pass"'),
     ],

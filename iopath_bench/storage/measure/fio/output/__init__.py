@@ -26,6 +26,7 @@ _WHY_NO_RESULT = {
     ALL_CLIENTS: f"it lacks the servers' own reports, and \"{ALL_CLIENTS}\" is no one group's rate",
     r'"(?:iops|bw|bw_bytes|io_bytes)" ?:': 'its JSON has no rate under a "read" or "write" line',
     r"(?i)\b(?:IOPS|BW)= ?\d": "its rates lack the `read:` or `write:` that fio prints before them",
+    r"[345]\W{1,3}fio-\d": "its terse lines should have only `;` between their fields",
     r"\dth=\[|lat \(\wsec\)|\biops +: min|\bbw \(|\[eta ": (
         "it lacks the `read: IOPS=` and `write: IOPS=` lines, and the totals"
     ),

@@ -19,7 +19,6 @@ from iopath_bench.storage.measure.fio.output.sections import (
     Transfer,
     add_up_to,
     added_up,
-    moving,
 )
 from iopath_bench.storage.record import Pattern, StorageResult
 
@@ -44,14 +43,15 @@ def results_of(report: Report, messages: str) -> list[StorageResult]:
         job = _merged(jobs)
         shortcomings = (_shortcoming(one, may_end_early) for one in jobs)
         error = job.error or run_error or next(filter(None, shortcomings), None)
-        results.append(replace(_result(job, error), fio_version=report.version))
+        results.append(_result(job, error))
     # A message names no job, and counts where that job's own error code may have been left out.
-    if not (report.is_whole or any(job.error for job in report.jobs)) and (
-        error := job_error_in(messages)
-    ):
-        suspects = [one for one in results if not one.complete] or results
-        return [_result(Job(name=r.name), error) if r in suspects else r for r in results]
-    return results
+    has_every_code = report.is_whole or any(job.error for job in report.jobs)
+    if not has_every_code and (error := job_error_in(messages)):
+        are_all_suspects = all(one.complete for one in results)
+        for at, one in enumerate(results):
+            if are_all_suspects or not one.complete:
+                results[at] = _result(Job(name=one.name), error)
+    return [replace(one, fio_version=report.version) for one in results]
 
 
 def settled(group: Group) -> list[Job]:
@@ -64,7 +64,7 @@ def settled(group: Group) -> list[Job]:
     elif jobs and group.is_whole is None and share >= MIN_WHOLE_PERCENT:
         jobs = [replace(job, missing=(*job.missing, sections.OTHER_JOBS)) for job in jobs]
     elif not (jobs and group.is_whole):
-        shown = added_up([one for job in jobs for one in job.active.values()]).bytes_per_s
+        shown = added_up(jobs, *sections.DIRECTIONS).bytes_per_s
         missing = "all of its group's jobs, or their totals"
         missing += f" (those shown moved {units.bandwidth(shown)})" if shown else ""
         return [Job(name=group.name, error=_merged(jobs).error, missing=(missing,) if jobs else ())]
@@ -86,7 +86,7 @@ def _by_its_mode(job: Job) -> Job:
 
 def _are_all_read(jobs: Sequence[Job], totals: Mapping[str, Transfer]) -> bool:
     used = (way for way, total in totals.items() if not total.is_idle)
-    have_speeds = all(added_up(moving(jobs, way)).bytes_per_s for way in used)
+    have_speeds = all(added_up(jobs, way).bytes_per_s for way in used)
     return have_speeds and all(job.knows_both_ways for job in jobs)
 
 
@@ -95,11 +95,11 @@ def _from_totals(group: Group, jobs: Sequence[Job]) -> Job:
     shown, add_up = _merged(jobs), add_up_to(jobs, group.totals)
     transfers = dict(group.totals)
     for way in sections.DIRECTIONS:
-        parts, total = moving(jobs, way), group.totals.get(way, UNKNOWN)
+        own, total = added_up(jobs, way), group.totals.get(way, UNKNOWN)
         if total.bytes_per_s:
-            transfers[way] = added_up(parts) if add_up_to(jobs, {way: total}) else total
-        elif parts:  # its total was cut off
-            transfers[way] = added_up(parts) if add_up and len(parts) == len(jobs) else UNKNOWN
+            transfers[way] = own if add_up_to(jobs, {way: total}) else total
+        elif not own.is_idle:  # its total was cut off
+            transfers[way] = own if add_up and all(way in job.active for job in jobs) else UNKNOWN
         elif add_up and way in shown.transfers and not group.planned:
             transfers[way] = IDLE
     return replace(
@@ -129,15 +129,13 @@ def _merged(jobs: Sequence[Job]) -> Job:
     if not jobs:
         return Job()
     ways = [way for way in jobs[0].transfers if all(way in job.transfers for job in jobs)]
+    idle = {way: one for way, one in jobs[0].transfers.items() if one.is_idle}  # may lack IOPS
     syncing = {job.name for job in jobs if job.sync_latency}
     counts = [job.count or 0 for job in jobs]
     return Job(
         name=jobs[0].name,
         count=sum(counts) if all(counts) else None,
-        transfers={
-            way: added_up(parts) if (parts := moving(jobs, way)) else jobs[0].transfers[way]
-            for way in ways
-        },
+        transfers={way: added_up(jobs, way) for way in ways} | ({} if jobs[1:] else idle),
         sync_latency=sections.worst([job.sync_latency for job in jobs if job.name in syncing]),
         error=next((job.error for job in jobs if job.error), None),
         options=sections.shared_options(jobs),

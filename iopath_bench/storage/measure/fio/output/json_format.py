@@ -149,7 +149,7 @@ def _lacks_jobs(members: list[_Member]) -> bool:
             if not printed.hostname  # each server has a group of its own
         ]
         if any(whole):
-            speeds.append((sections.added_up(sections.moving(jobs, way)).bytes_per_s, max(whole)))
+            speeds.append((sections.added_up(jobs, way).bytes_per_s, max(whole)))
     if speeds:
         return any(shown and shown + 1024 < _MIN_SHOWN_FRACTION * full for shown, full in speeds)
     # One job may stand for all its clones, as fio does not always print `group_reporting`.

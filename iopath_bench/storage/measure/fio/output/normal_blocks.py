@@ -31,6 +31,7 @@ _PARTS = {  # in fio's order
     **{way.upper(): rf"\b{way.upper()}: +(?=bw=|io=)" for way in DIRECTIONS},
 }
 _PART = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _PARTS.items()))
+_MAY_BE_A_PART = re.compile(r"[=(/]|Run")  # far quicker, where most lines are JSON
 _RANKS = _PART.groupindex
 _ENDING = ("cpu", "issued")
 _LINE_START = re.compile(
@@ -120,7 +121,7 @@ def blocks_in(text: str) -> list[Block]:
     gap: Gap = ""
     numbers = set(map(int, _GROUP.findall(text)))
     for position, line in _lines(text):
-        last, found = blocks[-1], _PART.search(line)
+        last, found = blocks[-1], _MAY_BE_A_PART.search(line) and _PART.search(line)
         if found and (part := found.lastgroup):
             details = [line[found.end() :] if part.lower() in DIRECTIONS else line]
             new = _block(part, details, position, gap)
@@ -141,7 +142,7 @@ def blocks_in(text: str) -> list[Block]:
 def _lines(text: str) -> Iterator[tuple[int, str]]:
     position = 0
     for line in text.splitlines(keepends=True):
-        starts = [match.start() for match in _LINE_START.finditer(line)]
+        starts = [match.start() for match in _LINE_START.finditer(line)] if "=" in line else []
         # Some web pages run all the lines together.
         for start, end in pairwise([0, *starts, len(line)] if len(starts) > 1 else [0, len(line)]):
             yield position + start, _TIME_LEFT.sub("", line[start:end])
@@ -188,7 +189,8 @@ def _add(blocks: list[Block], part: str, new: Block, numbers: set[int]) -> None:
     elif part not in _ENDING:
         if new.is_totals and new.group is None:  # it has lost its `Run status` heading
             last.is_cut |= is_next and bool(last.transfers)  # this line may be its own
-            headed = next((one for one in reversed(blocks) if one.group is not None), None)
-            if len(numbers) == 1 and headed and not (headed.is_totals and headed.transfers):
-                new.group, new.is_cut = headed.group, last.is_totals and blocks.pop().is_cut
+            headed = (one for one in reversed(blocks) if one.group is not None or one.is_totals)
+            owner = next(headed, None) if len(numbers) == 1 else None
+            if owner and not (owner.is_totals and owner.transfers):
+                new.group, new.is_cut = owner.group, last.is_totals and blocks.pop().is_cut
         blocks.append(new)

@@ -36,8 +36,10 @@ def _split_into_reports(blocks: list[Block], job_count: int) -> list[list[Block]
         is_a_sum = sections.ALL_CLIENTS in (block.name, report[0].name)
         if is_a_sum or (report[-1].is_totals and not block.is_totals):
             return True
+        if block.group is None:
+            return False
         headed = [b for b in report if b.group is not None and b.is_totals == block.is_totals]
-        if block.group is None or not headed:
+        if not headed:
             return False
         last = headed[-1]
         if block.is_totals:
@@ -142,13 +144,12 @@ def _group(
 ) -> Group:
     planned = banner.plans.get(-1 if number is None else number, [])
     jobs = [block.as_job(planned, banner.options) for block in blocks if not block.is_totals]
-    doubts = []
-    if len({job.name for job in (*planned, *jobs)} - {sections.UNNAMED}) > 1 and not banner.options:
+    group, doubts = Group(number, jobs, planned=planned), []
+    if len(set(group.names)) > 1 and not banner.options:
         doubts.append(sections.IN_TURN)
     if number is None and any(block.transfers.keys() >= {*sections.WAYS} for block in blocks):
         doubts.append("whether its reads and writes are of one job")
-    group = Group(number, jobs, planned=planned, doubts=tuple(doubts))
-    group = replace(group, is_whole=is_counted or _is_whole(group, banner))
+    group = replace(group, is_whole=is_counted or _is_whole(group, banner), doubts=tuple(doubts))
     if not (blocks and (totals := blocks[-1]).is_totals):
         return group
     speeds = {way: one for way, one in totals.transfers.items() if one.bytes_per_s}

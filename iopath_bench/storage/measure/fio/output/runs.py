@@ -6,7 +6,7 @@ A run can be printed in several formats at once, and by a client for each of its
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 
 from msgspec.structs import replace
 
@@ -19,7 +19,7 @@ from iopath_bench.storage.measure.fio.output import (
 from iopath_bench.storage.measure.fio.output.banner import split_at_banners
 from iopath_bench.storage.measure.fio.output.groups import results_of, settled
 from iopath_bench.storage.measure.fio.output.messages import job_error_in, run_error_in
-from iopath_bench.storage.measure.fio.output.sections import Group, Job, Report
+from iopath_bench.storage.measure.fio.output.sections import Group, Job, Report, Transfer
 from iopath_bench.storage.record import StorageResult
 
 _SUM_ROUNDING_FRACTION = 0.02
@@ -58,7 +58,7 @@ def _with_servers_joined(reports: Iterable[Report], server_count: int) -> Iterat
             pending, server_count = [], 0
     if server_count > 1 and pending:
         joined = _joined(pending[:server_count])
-        are_all_there = max(len(pending), sum(bool(j.active) for j in joined.jobs)) >= server_count
+        are_all_there = max([len(pending), *(len(g.jobs) for g in joined.groups)]) >= server_count
         pending[:server_count] = [joined if are_all_there else _lacking_servers(joined)]
     yield from pending
 
@@ -84,14 +84,16 @@ def _or_their_sum(servers: Report, total: Group) -> Report:
     So it shows whether a server's report is gone, but can stand in for it only if that is 0.
     """
     job, jobs = total.jobs[0], servers.jobs
-    shown = {way: sections.added_up(sections.moving(jobs, way)) for way in job.active}
+    shown = {way: sections.added_up(jobs, way) for way in job.active}
     is_short = any(
         (shown[way].bytes_per_s or 0) < (1 - _SUM_ROUNDING_FRACTION) * (one.bytes_per_s or 0)
         for way, one in job.active.items()
     )
     if total.number:
         return _lacking_servers(servers) if is_short and not servers.is_whole else servers
-    if not job.active or (not is_short and all(one.iops for one in shown.values())):
+    may_be_of_several = total.number is None and len({one.name for one in jobs}) > 1
+    are_all_there = not is_short and all(one.iops for one in shown.values())
+    if are_all_there or may_be_of_several:
         return servers
     failed = [group for group in servers.groups if any(one.error for one in group.jobs)]
     if jobs and not failed:
@@ -134,28 +136,22 @@ def _damage(group: Group) -> tuple[bool, int, int]:
 
 
 def _repeats(group: Group, other: Group) -> bool:
-    """A total has no IOPS, and only its runtime ties it to a job."""
-    names = [
-        {job.name for job in (*g.planned, *g.jobs)} - {sections.UNNAMED} for g in (group, other)
-    ]
-    if all(names) and names[0].isdisjoint(names[1]):
+    if group.names and other.names and set(group.names).isdisjoint(other.names):
         return False
-    own, theirs = (
-        [
-            (way, one)
-            for job in (*g.jobs, Job(transfers=g.totals))
-            for way, one in job.active.items()
-        ]
-        for g in (group, other)
-    )
-    return not (own and theirs) or any(
-        way == their_way
-        and (a.runtime_s == b.runtime_s or None in (a.runtime_s, b.runtime_s))
-        and (None in (a.iops, b.iops) or _are_close(a.bytes_per_s, b.bytes_per_s))
-        for way, a in own
-        for their_way, b in theirs
-    )
+    own, theirs = _figures(group), _figures(other)
+    pairs = ((a, b) for (way, a), (their_way, b) in product(own, theirs) if way == their_way)
+    return not (own and theirs) or any(_is_the_same(*pair) for pair in pairs)
 
 
-def _are_close(speed: float | None, other: float | None) -> bool:
-    return math.isclose(speed or 0, other or 0, rel_tol=sections.ROUNDING_FRACTION, abs_tol=1024)
+def _figures(group: Group) -> set[tuple[str, Transfer]]:
+    return {
+        item for job in (*group.jobs, Job(transfers=group.totals)) for item in job.active.items()
+    }
+
+
+def _is_the_same(one: Transfer, other: Transfer) -> bool:
+    """A total has no IOPS, and only its runtime ties it to a job."""
+    speeds = one.bytes_per_s or 0, other.bytes_per_s or 0
+    is_as_fast = math.isclose(*speeds, rel_tol=sections.ROUNDING_FRACTION, abs_tol=1024)
+    is_as_long = one.runtime_s == other.runtime_s or None in (one.runtime_s, other.runtime_s)
+    return is_as_long and (is_as_fast or None in (one.iops, other.iops))

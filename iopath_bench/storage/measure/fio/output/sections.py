@@ -108,9 +108,12 @@ class Group(Struct, frozen=True):
     """What else the output does not show of it."""
 
     @property
+    def names(self) -> list[str]:
+        return [job.name for job in (*self.planned, *self.jobs) if job.name != UNNAMED]
+
+    @property
     def name(self) -> str:
-        names = (job.name for job in (*self.planned, *self.jobs) if job.name != UNNAMED)
-        return next(names, UNNAMED if self.number is None else f"group {self.number}")
+        return next(iter(self.names), UNNAMED if self.number is None else f"group {self.number}")
 
 
 class Report(Struct, frozen=True):
@@ -157,11 +160,12 @@ def shared_options(jobs: Sequence[Job]) -> dict[str, str]:
 
 
 def moving(jobs: Iterable[Job], way: str) -> list[Transfer]:
-    return [one for job in jobs if (one := job.transfers.get(way)) and not one.is_idle]
+    return [job.active[way] for job in jobs if way in job.active]
 
 
-def added_up(parts: Sequence[Transfer]) -> Transfer:
+def added_up(jobs: Iterable[Job], *ways: str) -> Transfer:
     """All the bytes over the longest runtime. Adding rates would count jobs that ended early."""
+    parts = [job.active[way] for job in jobs for way in ways if way in job.active]
     runtimes_s = [part.runtime_s or 0 for part in parts]
 
     def rate(rates: list[float | None]) -> float | None:
@@ -171,17 +175,13 @@ def added_up(parts: Sequence[Transfer]) -> Transfer:
 
     if not parts:
         return IDLE
-    return Transfer(
-        bytes_per_s=rate([part.bytes_per_s for part in parts]),
-        iops=rate([part.iops for part in parts]),
-        runtime_s=max(runtimes_s) or None,
-        latency=worst([_plausible_latency(part) for part in parts]),
-    )
+    speed, iops = rate([one.bytes_per_s for one in parts]), rate([one.iops for one in parts])
+    return Transfer(speed, iops, max(runtimes_s) or None, worst(list(map(_plausible, parts))))
 
 
 def add_up_to(jobs: Sequence[Job], totals: Mapping[str, Transfer]) -> bool:
     return all(
-        math.isclose(added_up(moving(jobs, way)).bytes_per_s or 0, speed, rel_tol=ROUNDING_FRACTION)
+        math.isclose(added_up(jobs, way).bytes_per_s or 0, speed, rel_tol=ROUNDING_FRACTION)
         for way, total in totals.items()
         if (speed := total.bytes_per_s)
     )
@@ -190,14 +190,14 @@ def add_up_to(jobs: Sequence[Job], totals: Mapping[str, Transfer]) -> bool:
 def share_percent(jobs: Sequence[Job]) -> float | None:
     """How much of their group's bandwidth these jobs make up."""
     estimates = []
-    for parts in (moving(jobs, way) for way in {way for job in jobs for way in job.transfers}):
+    for parts in (moving(jobs, way) for way in DIRECTIONS):
         sampled = [p for p in parts if p.share_percent and (p.runtime_s or 0) >= _MIN_SAMPLED_S]
         if sampled:  # the others are taken to have as much each
             estimates.append(sum(p.share_percent for p in sampled) * len(parts) / len(sampled))
     return max(estimates, default=None)
 
 
-def _plausible_latency(part: Transfer) -> Latency | None:
+def _plausible(part: Transfer) -> Latency | None:
     """With some io_uring options, fio reports requests that took longer than the whole job."""
     median_s = (part.latency and part.latency.p50_s) or 0
     return None if part.runtime_s and median_s > part.runtime_s + _RAMP_SLACK_S else part.latency
@@ -220,8 +220,8 @@ def latency_from(mean_s: float, table_s: Mapping[float, float]) -> Latency | Non
 def is_one_table(table_s: Mapping[float, float], min_s: float, max_s: float, unit_s: float) -> bool:
     """A cut can join two tables of percentiles. One rises, from the least time to the most."""
     times_s = [time_s for percent, time_s in sorted(table_s.items()) if percent]  # fio 2 pads
-    bounds_s = bucket_floor_s(min_s, unit_s), max_s * (1 + _BUCKET_FRACTION) + unit_s
-    return all(one <= other for one, other in pairwise([bounds_s[0], *times_s, bounds_s[1]]))
+    low_s, high_s = bucket_floor_s(min_s, unit_s), max_s * (1 + _BUCKET_FRACTION) + unit_s
+    return all(one <= other for one, other in pairwise([low_s, *times_s, high_s]))
 
 
 def bucket_floor_s(time_s: float, unit_s: float) -> float:

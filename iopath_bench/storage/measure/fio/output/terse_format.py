@@ -28,7 +28,7 @@ _LINE = re.compile(
     re.MULTILINE,
 )
 _REMARK = re.compile(r"(?!;)(?=[^=]*[A-Za-z]{2})[^=]*")
-_AMOUNT = re.compile(r"\d{1,18}(?:\.\d+)?")
+_AMOUNT = re.compile(r"\d{1,18}(?:\.\d+)?(?=%|$)")
 _FIELDS, _FIELDS_IN_VERSION_5 = 41, 47  # of one direction
 _PERCENTILES, _MEAN_LATENCY, _SHARE = slice(12, 32), 34, 38  # places within those
 _FIELDS_AFTER, _DEPTHS = 34, slice(5, 12)  # those that follow the directions
@@ -111,7 +111,8 @@ def _line(match: re.Match[str], before: str) -> _Line:
     starts = takewhile(lambda at: "%" not in fields[at], range(0, len(fields), width))
     directions = [_transfer(fields[at : at + width]) for at in starts]
     rest = fields[len(directions) * width :]
-    disks = found[0].strip() if (found := re.search(r";[A-Za-z][^;]*;\d.*", figures)) else ""
+    found = re.search(r";[A-Za-z][^;]*;\d.*", figures.split(";", len(directions) * width)[-1])
+    disks = found[0].strip() if found else ""
     return _Line(
         job=Job(name=name, transfers=_named(directions, rest), error=error_text(int(error_code))),
         group=int(group),
@@ -128,7 +129,7 @@ def _named(directions: list[Transfer], rest: list[str]) -> dict[str, Transfer]:
     found = {way: one for way, one in zip(ways, directions, strict=False) if one != UNKNOWN}
     if not all(one.is_idle for way, one in found.items() if way != "trim"):
         found.pop("trim", None)  # under unified_rw_reporting=both, their sum can stand there
-    elif not Job(transfers=found).active:
+    elif not Job(transfers=found).active and UNKNOWN not in directions[:2]:
         if any(map(_amount, rest[_DEPTHS])):  # the only sign of trims in version 3
             return found | {"trim": UNKNOWN}
         return found if rest or "trim" in found else {}  # its trims may be what was cut
@@ -136,8 +137,10 @@ def _named(directions: list[Transfer], rest: list[str]) -> dict[str, Transfer]:
 
 
 def _transfer(block: list[str]) -> Transfer:
-    fields = list(takewhile(_AMOUNT.match, block))
-    kib, kib_per_s, iops, runtime_ms = [*map(_amount, fields[:4]), None, None, None, None][:4]
+    """Up to a field that fio cannot have printed, such as a spreadsheet's 3,083 or 3.083."""
+    counts = list(takewhile(str.isdecimal, block[:4]))
+    fields = list(takewhile(_AMOUNT.match, block)) if len(counts) == 4 else []
+    kib, kib_per_s, iops, runtime_ms = [*map(_amount, counts), None, None, None, None][:4]
     if kib == 0:
         return IDLE
     runtime_s = None if runtime_ms is None else max(runtime_ms, 1) / 1000
