@@ -21,7 +21,7 @@ _NODES_FOR_EACH_TIER = 4
 _MIN_DEVIATIONS_APART = 6  # other users of a disk make humps that lie closer than this
 _MIN_THAT_AGREE = 3
 _DEVIATIONS_IN_A_PLAIN_GAP = 12
-_MIN_PLAIN_GAP = math.log(1.5)  # a sound run on a virtual disk can fall nearly this far
+_MIN_PLAIN_GAP = math.log(1.5)  # a healthy run on a virtual disk can fall nearly this far
 
 
 class Baseline(NamedTuple):
