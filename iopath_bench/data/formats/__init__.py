@@ -4,13 +4,12 @@ All of them are imported to list a dataset, so one that needs an optional librar
 its functions.
 """
 
-import pkgutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
 from typing import Any, BinaryIO, NamedTuple
 
+from iopath_bench.core.plugins import load_plugins
 from iopath_bench.data.catalog import ReadPattern
 from iopath_bench.data.record import DataKind
 
@@ -50,8 +49,7 @@ class Format:
 
 @cache
 def all_formats() -> dict[str, Format]:
-    names = (module.name for module in pkgutil.iter_modules(__path__))
-    return {name: import_module(f".{name}", __name__).FORMAT for name in names}
+    return {name: module.FORMAT for name, module in load_plugins(__name__).items()}
 
 
 def formats_of(kind: DataKind) -> dict[str, Format]:

@@ -3,14 +3,13 @@
 A path names its source: `SCHEME://…`, or no scheme for the local file system.
 """
 
-import pkgutil
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
 from typing import BinaryIO, Literal, NamedTuple
 
 from iopath_bench.core.errors import InputError
+from iopath_bench.core.plugins import load_plugins
 from iopath_bench.data.record import scheme_of
 
 
@@ -48,8 +47,7 @@ class Source:
 
 @cache
 def _by_scheme() -> dict[str, Source]:
-    names = (module.name for module in pkgutil.iter_modules(__path__))
-    sources = [import_module(f".{name}", __name__).SOURCE for name in names]
+    sources = [module.SOURCE for module in load_plugins(__name__).values()]
     return {scheme: source for source in sources for scheme in source.schemes}
 
 

@@ -1,12 +1,12 @@
 """File formats. Each module is named after its extension, and has `render(report) -> bytes`."""
 
-import pkgutil
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from iopath_bench.core import units
 from iopath_bench.core.errors import InputError
 from iopath_bench.core.metrics import Figure
+from iopath_bench.core.plugins import plugin_names
 from iopath_bench.core.record import Record
 from iopath_bench.report.view import Block
 
@@ -44,7 +44,7 @@ class Report(NamedTuple):
 
 def extensions() -> list[str]:
     """With that of the record itself."""
-    return sorted([".json", *(f".{module.name}" for module in pkgutil.iter_modules(__path__))])
+    return sorted([".json", *(f".{name}" for name in plugin_names(__name__))])
 
 
 def extension_of(file_name: str) -> str:

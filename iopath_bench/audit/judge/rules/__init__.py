@@ -3,15 +3,14 @@
 A rule is applied once its check has run, and is found by being in this folder.
 """
 
-import pkgutil
 from collections.abc import Iterator
 from functools import cache
-from importlib import import_module
-from typing import Protocol, cast
+from typing import Protocol
 
 from iopath_bench.audit.record import CheckName
 from iopath_bench.audit.settings import AuditSettings
 from iopath_bench.core.findings import Finding
+from iopath_bench.core.plugins import load_plugins
 from iopath_bench.core.record import Record
 
 
@@ -29,5 +28,4 @@ def apply_rules(check: CheckName, record: Record, settings: AuditSettings) -> It
 
 @cache
 def _all_rules() -> list[Rule]:
-    names = sorted(module.name for module in pkgutil.iter_modules(__path__))
-    return [cast(Rule, import_module(f".{name}", __name__)) for name in names]
+    return list(load_plugins(__name__).values())

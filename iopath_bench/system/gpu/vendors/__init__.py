@@ -3,10 +3,9 @@
 It has a `VENDOR` (see `interface.py`), and imports its driver's library only when asked for cards.
 """
 
-import pkgutil
 from functools import cache
-from importlib import import_module
 
+from iopath_bench.core.plugins import load_plugins
 from iopath_bench.system.gpu.interface import Vendor
 
 _DEFAULT = "nvidia"
@@ -15,5 +14,5 @@ _DEFAULT = "nvidia"
 @cache
 def all_vendors() -> list[Vendor]:
     """The first speaks for a machine on which no driver is loaded."""
-    names = sorted((one.name for one in pkgutil.iter_modules(__path__)), key=_DEFAULT.__ne__)
-    return [import_module(f".{name}", __name__).VENDOR for name in names]
+    modules = load_plugins(__name__)
+    return [module.VENDOR for module in (modules.pop(_DEFAULT), *modules.values())]
