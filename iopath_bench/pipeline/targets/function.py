@@ -90,7 +90,7 @@ class FunctionTarget(Target):
             is_counted = sample_bytes and not self._seen.has_mapped_files
             experiment.update(stored_sample_bytes=round(sample_bytes) if is_counted else None)
         uncached = delivered.evidence.storage_read_fraction or 0
-        if self._job.settings.cache != "cold" != self._cache and uncached >= _UNCACHED_FRACTION:
+        if self._cache != "cold" and uncached >= _UNCACHED_FRACTION:
             error = IopathError(
                 f"{units.percent(uncached)} of the bytes came from storage, as in a first epoch. "
                 "The loader's files were not all in the page cache.",

@@ -97,7 +97,8 @@ class _Training:
         """Trains on the first batches, which tunes and compiles the step, and returns them."""
         examples: list[Counted] = []
         times_s, held_bytes = [], 0
-        self._tracer.mode = Mode.LOG | Mode.EVICT * (self._job.settings.cache == "cold")
+        is_cold = self._job.settings.cache == "cold"  # then its pace must be the cold one
+        self._tracer.mode = Mode.LOG | Mode.EVICT if is_cold else Mode.LOG
         with closing(self._loader.batches()) as batches:
             for counted in itertools.islice(batches, _MAX_REPLAYED):
                 self._channel.progress("warming up the training step")
