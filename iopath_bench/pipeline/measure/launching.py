@@ -4,8 +4,8 @@ import errno
 import os
 import signal
 import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from iopath_bench.core import units
@@ -18,36 +18,32 @@ _BOOT_FOLDER = str(Path(probe.__file__).with_name("boot"))
 _STANDARD_ERROR = 2
 
 
-@contextmanager
 def launched(
     command: Sequence[str], address: str | None, *, output_to_stderr: bool
-) -> Iterator[subprocess.Popen[bytes]]:
-    """Signals are forwarded to it within the block. If iopath is killed, the job goes on."""
+) -> AbstractContextManager[signals.Job]:
+    """If iopath is killed, the job goes on."""
     ignored = signals.ignored_by_caller()
 
     def ignore_signals() -> None:
         for number in ignored:
             signal.signal(number, signal.SIG_IGN)
 
-    def start(*words: str) -> subprocess.Popen[bytes]:
-        return subprocess.Popen(
-            words,
-            env=job_environment(address),
-            stdout=_STANDARD_ERROR if output_to_stderr else None,
-            close_fds=False,  # iopath's own are closed anyway, and the user's are to stay open
-            # Always, since this rules out glibc's posix_spawn, which leaves two signals ignored.
-            preexec_fn=ignore_signals,
-        )
-
-    with signals.forwarding() as forward_to:
+    def start(words: Sequence[str] = command) -> subprocess.Popen[bytes]:
         try:
-            job = start(*command)
+            return subprocess.Popen(
+                words,
+                env=job_environment(address),
+                stdout=_STANDARD_ERROR if output_to_stderr else None,
+                close_fds=False,  # iopath's own are closed anyway, and the user's are to stay open
+                # Always, as this rules out glibc's posix_spawn, which leaves two signals ignored.
+                preexec_fn=ignore_signals,
+            )
         except OSError as error:
-            if error.errno != errno.ENOEXEC:
-                raise CommandError(command[0], error) from error
-            job = start("/bin/sh", "-c", 'exec "$@"', "sh", *command)  # a script with no #! line
-        forward_to(job)
-        yield job
+            if error.errno == errno.ENOEXEC:  # a script with no #! line, which only a shell runs
+                return start(["/bin/sh", "-c", 'exec "$@"', "sh", *command])
+            raise CommandError(command[0], error) from error
+
+    return signals.forwarding(start)
 
 
 def job_environment(address: str | None) -> dict[str, str]:

@@ -7,25 +7,28 @@ a second Ctrl-C for an order to drop their checkpoint.
 
 import os
 import re
+import select
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from subprocess import Popen
-from types import FrameType
-from typing import Any
 
 from iopath_bench.system import attributes
 
 MASK_VARIABLE = "IOPATH_SIGIGN"
 """A wrapper that ends in `exec` leaves no parent to ask, and can pass its own SigIgn in this."""
 
+Job = tuple[Popen[bytes], Callable[[], int]]
+"""A process, and a function that waits for its exit code."""
+
 _NAMES = "HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "XCPU", "URG", "WINCH", "PWR"
 FORWARDED = (
     *(signal.Signals[f"SIG{name}"] for name in _NAMES),
     *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
 )
+_POLL_S = 1  # should another library take SIGCHLD
 _SPREAD_S = 0.05  # Slurm and systemd signal a job's processes one after another
 # Python ignores these as it starts, and keeps no note of how it found them.
 _OVERWRITTEN = signal.SIGPIPE, signal.SIGXFSZ
@@ -83,69 +86,72 @@ class _Sentinel:
 
 
 class _Forwarder:
-    def __init__(self) -> None:
+    """It reads Python's wakeup pipe: a handler may not run until a blocking call has returned."""
+
+    def __init__(self, wakeup_pipe: int) -> None:
         self.sentinel = _Sentinel()
-        self._job: Popen[bytes] | None = None
-        self._queue: list[int] = []
-        self._is_busy = False
+        self._pipe = wakeup_pipe
 
-    def forward_to(self, job: Popen[bytes]) -> None:
-        """Those that came while the job was being started are sent now, whoever else had them."""
-        early, self._queue, self._job = self._queue, [], job
-        for number in early:
-            job.send_signal(number)
-        if early:
+    def forward_early(self, job: Popen[bytes]) -> None:
+        """Those that came while the job was being started, whoever else had them."""
+        for number in dict.fromkeys(self._received()):
             self._sent_to_group()
+            job.send_signal(number)
 
-    def handle(self, number: int, _frame: FrameType | None) -> None:
-        self._queue.append(number)
-        if self._job is None or self._is_busy:  # this call interrupts one that will see to it
-            return
-        self._is_busy, seen_by_group = True, set[int]()
-        while self._queue:
-            time.sleep(_SPREAD_S)
-            seen_by_group |= self._sent_to_group()
-            number = self._queue.pop(0)
-            with suppress(OSError):
-                if number not in seen_by_group:
-                    self._job.send_signal(number)
-                elif os.getpgid(self._job.pid) == self._job.pid:  # it left ours, as `timeout` does
-                    os.killpg(self._job.pid, number)
-        self._is_busy = False
+    def wait(self, job: Popen[bytes]) -> int:
+        while job.poll() is None:
+            queue, seen_by_group = self._received(wait_s=_POLL_S), set[int]()
+            while queue:
+                time.sleep(_SPREAD_S)
+                seen_by_group |= self._sent_to_group()
+                with suppress(OSError):
+                    if queue[0] not in seen_by_group:
+                        job.send_signal(queue[0])
+                    elif os.getpgid(job.pid) == job.pid:  # it left our group, as `timeout` does
+                        os.killpg(job.pid, queue[0])
+                queue = queue[1:] + self._received()
+        return job.returncode
+
+    def _received(self, wait_s: float = 0) -> list[int]:
+        (poller := select.poll()).register(self._pipe, select.POLLIN)
+        numbers = os.read(self._pipe, 4096) if poller.poll(1000 * wait_s) else b""
+        return [number for number in numbers if number in FORWARDED]
 
     def _sent_to_group(self) -> set[int]:
         """Since the last call. A pending signal never clears, so that takes a new sentinel."""
-        if pending := self.sentinel.pending():
-            spent, self.sentinel = self.sentinel, _Sentinel()
-            spent.close()
-        return pending
+        if not self.sentinel.pending():
+            return set()
+        with closing(self.sentinel) as spent:
+            self.sentinel = _Sentinel()  # first, so that no signal falls between the two
+            return spent.pending()
 
 
 @contextmanager
-def forwarding() -> Iterator[Callable[[Popen[bytes]], None]]:
-    """Yields a function, which is to be given the job once there is one."""
+def forwarding(start: Callable[[], Popen[bytes]]) -> Iterator[Job]:
+    """Starts the job. Signals are forwarded only while its function waits."""
     if threading.current_thread() is not threading.main_thread():
-        yield lambda _job: None
+        job = start()
+        yield job, job.wait
         return
-    forwarder = _Forwarder()
     with ExitStack() as stack:
 
-        def replace_handler(number: int, handler: Any) -> None:
-            stack.callback(signal.signal, number, signal.signal(number, handler))
+        def catch(numbers: Iterable[int]) -> None:
+            for number in numbers:
+                stack.callback(signal.signal, number, signal.signal(number, lambda *_: None))
 
-        def forward_to(job: Popen[bytes]) -> None:
-            """The job has inherited what was ignored or blocked, and may yet listen for it."""
-            for number in FORWARDED:
-                if signal.getsignal(number) == signal.SIG_IGN:
-                    replace_handler(number, forwarder.handle)
-            mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, FORWARDED)
-            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
-            forwarder.forward_to(job)
-
-        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:  # which would lose the exit code
-            replace_handler(signal.SIGCHLD, signal.SIG_DFL)
+        read_end, write_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        stack.callback(os.close, read_end)
+        stack.callback(os.close, write_end)
+        stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(write_end))
+        # SIGCHLD ends the wait. Left ignored, it would also lose the exit code.
+        handlers = {number: signal.getsignal(number) for number in (*FORWARDED, signal.SIGCHLD)}
+        ignored = {number for number in FORWARDED if handlers[number] == signal.SIG_IGN}
+        catch(n for n, handler in handlers.items() if handler is not None and n not in ignored)
+        forwarder = _Forwarder(read_end)
         stack.callback(lambda: forwarder.sentinel.close())
-        for number in FORWARDED:
-            if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                replace_handler(number, forwarder.handle)
-        yield forward_to
+        job = start()
+        catch(ignored)  # the job has inherited what was ignored or blocked, and may listen for it
+        mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, handlers)
+        stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        forwarder.forward_early(job)
+        yield job, lambda: forwarder.wait(job)

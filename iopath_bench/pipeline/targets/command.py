@@ -129,10 +129,10 @@ def watch_command(
             record.set_exception(error)
 
     address = probes.address if probes else None
-    with launched(command, address, output_to_stderr=output_to_stderr) as job:
+    with launched(command, address, output_to_stderr=output_to_stderr) as (job, wait):
         with suppress(RuntimeError):  # no thread is to be had
             threading.Thread(target=watch, name="watch", daemon=True).start()
-        listener.job_ended(job.wait())
+        listener.job_ended(wait())
     ended.set()
     try:
         result = record.result(_REPORT_TIMEOUT_S)

@@ -9,14 +9,18 @@ import pytest
 import iopath_bench
 from benchmarks.rigs.running import finish, wait_for_progress
 
+# Through the wakeup pipe, as Python can put a handler off until a blocking call returns.
 COUNTS_SIGNALS = """
-import os, signal, sys
-seen = []
-for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
-    signal.signal(number, lambda number, _: seen.append(number) or os.write(2, b"got"))
-signal.signal(signal.SIGUSR2, lambda *_: os.write(2, b"forwarded"))
+import os, select, signal, sys
+seen, (arrivals, pipe) = [], os.pipe2(os.O_NONBLOCK)
+signal.set_wakeup_fd(pipe)
+for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
+    signal.signal(number, lambda *_: None)
 print("ready", file=sys.stderr, flush=True)
-sys.stdin.read()
+while arrivals in select.select([arrivals, 0], [], [])[0]:
+    [number] = os.read(arrivals, 1)
+    seen += [number] * (number != signal.SIGUSR2)
+    os.write(2, b"forwarded" if number == signal.SIGUSR2 else b"got")
 print(seen)
 """
 
