@@ -52,7 +52,7 @@ def run_worker(
     time_limit_s: float = math.inf,
 ) -> list[Message]:
     """`launcher` is the start of a command, such as torchrun's, that runs the worker."""
-    doing, results = "starting", []
+    doing, results = "starting", list[Message]()
     with _started(job, launcher, stall_timeout_s) as (process, pipe):
         on_start(process.pid)
         began_s = heard_s = time.monotonic()
