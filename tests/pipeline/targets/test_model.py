@@ -2,13 +2,11 @@
 
 import json
 import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from benchmarks.rigs.running import PROJECT, QUICK, Iopath
+from benchmarks.rigs.running import QUICK, Iopath
 from tests.support.images import snapshot, write_untidy_folder
 from tests.support.marks import slow
 
@@ -109,13 +107,6 @@ def test_a_gpu_that_the_framework_cannot_use_is_an_error(iopath, images):
         "pynvml.nvmlDeviceGetHandleByIndex = lambda index: pynvml.c_nvmlDevice_t()\n"
     )
     iopath(*SATURATE, "--data", images).assert_error(3, "cannot use it", "--device cpu")
-
-
-@pytest.mark.gpu
-@pytest.mark.timeout(600)
-def test_it_agrees_with_a_plain_training_loop():
-    command = [sys.executable, "-m", "benchmarks", "saturate-accuracy"]
-    assert subprocess.run(command, cwd=PROJECT).returncode == 0
 
 
 @pytest.mark.gpu

@@ -45,4 +45,5 @@ def test_a_workload_is_replayed_on_the_gpu(iopath):
     workload = f"{PROJECT}/examples/torch_workload.py:build"
     feed = iopath("saturate", "--workload", workload, "--profile", QUICK, "--json").record["feed"]
     assert (feed["consumer"], feed["bottleneck"]) == ("gpu", "workers")
-    assert all(stage["samples_per_s"] for stage in feed["stages"])
+    timed = [stage["name"] for stage in feed["stages"] if stage["samples_per_s"]]
+    assert timed == ["decode", "copy"]  # its loader reads no file
