@@ -99,15 +99,14 @@ def streaming(stream: Stream) -> ReferenceLoader:
 
 def batch_maker(request: Request, samples: Iterator[Sample]) -> Callable[[], object]:
     """Does what a worker does for one batch, up to stacking it into shared memory."""
+    return lambda: stack_shared([one for one, _ in itertools.islice(samples, request.batch_size)])
 
-    def make() -> torch.Tensor:
-        images = [image for image, _ in itertools.islice(samples, request.batch_size)]
-        # Fresh pages of a shared mapping cost what /dev/shm's do, and need no room there.
-        shared = mmap.mmap(-1, len(images) * images[0].nbytes)
-        batch = torch.frombuffer(shared, dtype=images[0].dtype).view(-1, *images[0].shape)
-        return torch.stack(images, out=batch)
 
-    return make
+def stack_shared(images: list[torch.Tensor]) -> torch.Tensor:
+    # Fresh pages of a shared mapping cost what /dev/shm's do, and need no room there.
+    shared = mmap.mmap(-1, len(images) * images[0].nbytes)
+    batch = torch.frombuffer(shared, dtype=images[0].dtype).view(-1, *images[0].shape)
+    return torch.stack(images, out=batch)
 
 
 @contextmanager

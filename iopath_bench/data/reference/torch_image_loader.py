@@ -21,6 +21,7 @@ from iopath_bench.data.reference.contract import (
     Request,
     nothing_decodes,
 )
+from iopath_bench.data.reference.torch_batches import stack_shared
 from iopath_bench.loaders.images import stream
 from iopath_bench.loaders.images.assembly import Assembler
 from iopath_bench.loaders.images.batch_buffers import BatchBuffer
@@ -130,9 +131,11 @@ def _batch_maker(decoder: Decoder, request: Request) -> Callable[[], object]:
     reader, indices, _ = stages_of(loader, decoder)
 
     def make() -> None:
-        buffer = reader[next(indices)]
-        for piece in (buffer.jpegs, buffer.pixels):
-            mmap.mmap(-1, piece.nbytes or 1).write(piece.numpy().data)
+        gathered = reader.gather(next(indices))
+        if gathered.pixels:  # a worker copies them once, straight into shared memory
+            stack_shared(list(gathered.pixels.values()))
+        jpegs = replace(gathered, pixels={}).build().jpegs
+        mmap.mmap(-1, jpegs.nbytes or 1).write(jpegs.numpy().data)
 
     return make
 

@@ -40,6 +40,9 @@ class BatchReader(Dataset[BatchBuffer]):
         return self.crops.choose(height, width, random.Random(f"{self.seed} {epoch} {index}"))
 
     def __getitem__(self, batch: BatchIndices) -> BatchBuffer:
+        return self.gather(batch).build()
+
+    def gather(self, batch: BatchIndices) -> BatchBufferBuilder:
         buffer = BatchBufferBuilder()
         with _generators_restored() if self.transforms else nullcontext():
             for index in batch.indices:
@@ -49,7 +52,7 @@ class BatchReader(Dataset[BatchBuffer]):
                     self._add(buffer, batch.epoch, index)
                 except _BadFileError as error:
                     buffer.failures[index] = str(error)
-        return buffer.build()
+        return buffer
 
     def _add(self, buffer: BatchBufferBuilder, epoch: int, index: int) -> None:
         transforms, label = self.transforms, int(self.samples.targets[index])

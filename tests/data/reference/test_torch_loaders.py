@@ -1,5 +1,6 @@
 import io
 import itertools
+import mmap
 import os
 from importlib import import_module
 
@@ -97,6 +98,19 @@ def test_timing_a_batchs_cost_reads_each_file_once_in_order(name, plain_colours,
     monkeypatch.setattr(os, "posix_fadvise", lambda fd, *_: evicted.append(os.fstat(fd).st_ino))
     loader(name).batch_maker(request_for(plain_colours))()
     assert evicted == [path.stat().st_ino for path in plain_colours] * 2
+
+
+@pytest.mark.parametrize("name", ["uint8", "fast"])
+def test_timing_a_batchs_cost_copies_its_pixels_once_as_a_worker_does(
+    name, plain_colours, monkeypatch
+):
+    make, stacked, maps = loader(name).batch_maker(request_for(plain_colours)), [], []
+    stack, new_map = torch.stack, mmap.mmap
+    monkeypatch.setattr(torch, "stack", lambda *a, **k: stacked.append(stack(*a, **k)))
+    monkeypatch.setattr(mmap, "mmap", lambda *a: maps.append(new_map(*a)) or maps[-1])
+    make()
+    [batch] = stacked
+    assert batch.data_ptr() == torch.frombuffer(maps[0], dtype=torch.uint8).data_ptr()
 
 
 def test_fast_loops_over_the_image_loader_that_users_import(plain_colours, monkeypatch):
