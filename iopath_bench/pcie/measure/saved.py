@@ -63,26 +63,35 @@ def _host(name: str | None, text: str, tree: PciTree, is_one_machine: bool) -> S
 
 def _with_nvidia_smi(tree: PciTree, smi: PciTree) -> PciTree:
     devices = {one.address: one for one in tree.devices if one.address}
-    placed = [card for card in smi.devices if normal_address(card.address)]
-    numbered = [card for card in smi.devices if card not in placed]
-    numbered.sort(key=lambda card: bus_order(card.address))
-    devices |= {card.address: _with_card(devices.get(card.address), card) for card in placed}
+    addressed = [card for card in smi.devices if normal_address(card.address)]
+    numbered = [card for card in smi.devices if card not in addressed]
+    devices |= {card.address: _with_card(devices.get(card.address), card) for card in addressed}
     gpus = [at for at, d in devices.items() if d.vendor_id == NVIDIA and d.class_code in DISPLAYS]
-    # In a listing with addresses, a GPU with none is what a cut has left of another.
-    is_blank = any(card.excerpt and not card.excerpt.shows for card in numbered)
-    if len(numbered) == len(gpus) and not any(is_blank or card.excerpt for card in placed):
-        # nvidia-smi numbers GPUs in the order of their addresses.
-        in_order = zip(numbered, sorted(gpus, key=bus_order), strict=True)
-        numbered = [replace(card, address=address) for card, address in in_order]
-    devices |= {card.address: _with_card(devices.get(card.address), card) for card in numbered}
+    for card in _matched_by_order(numbered, gpus, addressed):
+        devices[card.address] = _with_card(devices.get(card.address), card)
     nameless = _new_links(tree.devices, [*devices.values(), *smi.devices])
-    free = (f"#{number}" for number in count() if f"#{number}" not in devices)
+    free_numbers = (f"#{number}" for number in count() if f"#{number}" not in devices)
+    shows_every_gpu = len(gpus) >= len(smi.devices) + smi.missing_gpus
     return replace(
         tree,
-        devices=[*devices.values(), *(replace(one, address=next(free)) for one in nameless)],
+        devices=[*devices.values(), *(replace(d, address=next(free_numbers)) for d in nameless)],
         sources=tree.sources + smi.sources,
-        missing_gpus=0 if len(gpus) >= len(smi.devices) + smi.missing_gpus else smi.missing_gpus,
+        missing_gpus=0 if shows_every_gpu else smi.missing_gpus,
     )
+
+
+def _matched_by_order(
+    numbered: list[PciDevice], addresses: list[str], addressed: list[PciDevice]
+) -> list[PciDevice]:
+    """nvidia-smi numbers GPUs in the order of their addresses. In doubt, they keep the numbers."""
+    numbered = sorted(numbered, key=lambda card: bus_order(card.address))
+    # In a listing with addresses, a GPU with none may be what a cut has left of another.
+    has_a_blank = any(card.excerpt and not card.excerpt.shows for card in numbered)
+    may_be_cut = addressed and (has_a_blank or any(card.excerpt for card in addressed))
+    if may_be_cut or len(numbered) != len(addresses):
+        return numbered
+    pairs = zip(numbered, sorted(addresses, key=bus_order), strict=True)
+    return [replace(card, address=address) for card, address in pairs]
 
 
 def _new_links(listed: list[PciDevice], named: list[PciDevice]) -> list[PciDevice]:

@@ -1,6 +1,7 @@
 """The signs that lspci's text was cut short or cut into, or that its lines lost their ends."""
 
 import re
+from collections import defaultdict
 from itertools import pairwise
 
 from iopath_bench.pcie.devices import OTHER_DISPLAY, SATA, VGA
@@ -101,26 +102,38 @@ def _is_up(block: Block, bridge: PciDevice) -> bool:
 
 
 def _stops_early(listing: list[Block]) -> bool:
-    """Judges the last line by how the same line goes on in the listing's other devices."""
+    """Whether its last device, which ends the text, lacks what the others show."""
     *others, last = listing[-_MAX_BLOCKS_COMPARED:]
     shows_links = any("LnkSta:" in block.body for block in listing)
-    device, lines = read_device(last), _shapes(last)
+    device = read_device(last)
     if device.excerpt:  # by grep, unless the others have both registers
         return any("LnkSta:" in block.body and "LnkCap:" in block.body for block in others)
-    if device.unreadable == "not-shown" and (shows_links or "Status: Cap" in last.body):
+    lacks_its_link = device.unreadable == "not-shown" and (
+        shows_links or "Status: Cap" in last.body
+    )
+    is_half_a_bridge = shows_links and last.bus and "Capabilities:" not in last.body
+    if lacks_its_link or is_half_a_bridge:
         return True
-    if shows_links and last.bus and "Capabilities:" not in last.body:
-        return True
-    if not lines:
-        is_broken_off = shows_links and not last.body and not last.title.endswith((")", "]"))
-        return bool(others) and (is_broken_off or all(block.body.strip() for block in others))
-    if re.match(r"Kernel .*: \S", lines[-1]):
+    if last.body.strip():
+        return _last_line_cannot_end_a_device(last, others)
+    title_is_cut = shows_links and not last.body and not last.title.endswith((")", "]"))
+    return bool(others) and (title_is_cut or all(block.body.strip() for block in others))
+
+
+def _last_line_cannot_end_a_device(last: Block, others: list[Block]) -> bool:
+    """By what follows the same line in the other devices."""
+    ending = _shapes(last)[-1]
+    if re.match(r"Kernel .*: \S", ending):
         return False
-    pairs = [pair for block in others for pair in pairwise([*_shapes(block), _OPTIONAL_LINES[0]])]
-    if followers := [following for line, following in pairs if line == lines[-1]]:
-        return not any(following.startswith(_OPTIONAL_LINES) for following in followers)
-    is_begun = any(line.startswith(lines[-1]) for line, _ in pairs)
-    return (is_begun or len(listing) >= _MIN_BLOCKS_OF_A_MACHINE) and not last.body.endswith("\n")
+    followers: dict[str, list[str]] = defaultdict(list)
+    for block in others:  # the end of a device counts as an optional line
+        for line, following in pairwise([*_shapes(block), _OPTIONAL_LINES[0]]):
+            followers[line].append(following)
+    if ending in followers:
+        return not any(line.startswith(_OPTIONAL_LINES) for line in followers[ending])
+    is_half_a_line = any(line.startswith(ending) for line in followers)
+    is_odd = len(others) + 1 >= _MIN_BLOCKS_OF_A_MACHINE
+    return (is_half_a_line or is_odd) and not last.body.endswith("\n")
 
 
 def _shapes(block: Block) -> list[str]:
