@@ -1,8 +1,10 @@
 """What a PCI device is, by its class and its vendor."""
 
 import re
+from functools import cache
 
 from iopath_bench.pcie.record import Kind, PciDevice
+from iopath_bench.system.gpu import all_vendors
 from iopath_bench.system.record.pci import NVIDIA
 
 AMD_GRAPHICS, AMD, INTEL, MICROSOFT, VIRTIO, QEMU = 0x1002, 0x1022, 0x8086, 0x1414, 0x1AF4, 0x1B36
@@ -35,13 +37,19 @@ def kind_of(device: PciDevice) -> Kind:
 
 def _is_graphics(device: PciDevice) -> bool:
     """Management controllers and hypervisors have display devices too, from other vendors."""
-    return device.class_code in DISPLAYS and device.vendor_id in (NVIDIA, AMD_GRAPHICS, INTEL)
+    return device.class_code in DISPLAYS and device.vendor_id in _gpu_vendor_ids()
+
+
+@cache
+def _gpu_vendor_ids() -> set[int]:
+    """Each vendor that has a module, and those whose cards are known without one."""
+    return {AMD_GRAPHICS, INTEL, *(vendor.pci_id for vendor in all_vendors())}
 
 
 def is_training_gpu(device: PciDevice) -> bool:
     """Not a CPU's graphics or NPU, a management controller, an FPGA, or WSL's virtual adapter."""
-    if device.class_code == ACCELERATOR:
-        return device.vendor_id in (NVIDIA, AMD_GRAPHICS, _HABANA, _HUAWEI)
+    if device.class_code == ACCELERATOR:  # Intel's are NPUs
+        return device.vendor_id in {*_gpu_vendor_ids(), _HABANA, _HUAWEI} - {INTEL}
     return _is_graphics(device) and not is_integrated_graphics(device)
 
 
