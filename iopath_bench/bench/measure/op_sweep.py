@@ -60,8 +60,9 @@ def _run_all(runner: Runner, waiting: deque[OpCase], ranks: int) -> None:
 
 def _as_it_ended(card: gpu.Card) -> Telemetry:
     """A case is over before the driver's means would move."""
+    condition = card.condition()
     return Telemetry(
-        highest_temperature_c=card.temperature_c(),
-        throttles=card.throttles(),
+        highest_temperature_c=condition.temperature_c,
+        throttles=condition.throttles,
         other_gpu_processes=card.other_process_count(),
     )

@@ -136,7 +136,7 @@ def _with_card(device: PciDevice | None, card: gpu.Card) -> PciDevice:
     )
     device = replace(
         device,
-        name=card.name() or device.name,
+        name=card.describe().name or device.name,
         supported_gts=device.supported_gts or link.supported_gts,
         error_counts=(device.error_counts or {}) | (link.error_counts or {}) or None,
     )

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from iopath_bench.core.errors import MeasurementError
 from iopath_bench.core.findings import Finding
 from iopath_bench.system.gpu.calls import TIMEOUT_VARIABLE, has_timed_out
-from iopath_bench.system.gpu.interface import Card, Runtime, Vendor
+from iopath_bench.system.gpu.interface import Card, Driver, Runtime, Vendor
 from iopath_bench.system.gpu.vendors import all_vendors
 from iopath_bench.system.record.gpu import GpuDriver, Xid
 
@@ -24,12 +24,19 @@ _ROCM_DEVICE_FILE = "/dev/kfd"  # frameworks train on these cards, though no mod
 
 
 @cache
+def driver() -> Driver:
+    """With every vendor's cards. The rest is of the first vendor that has any."""
+    if os.environ.get(OFF_SWITCH):
+        return Driver(health=GpuDriver(error=f"{OFF_SWITCH} is set"))
+    drivers = {vendor: vendor.open_driver() for vendor in all_vendors()}
+    if found := [card for one in drivers.values() for card in one.cards or ()]:
+        return drivers[found[0].vendor]._replace(cards=found)
+    return drivers[_installed_vendor()]
+
+
 def cards() -> list[Card] | None:
     """`None` where no driver answers. The visible-devices variable hides none of them."""
-    if os.environ.get(OFF_SWITCH):
-        return None
-    listings = [found for vendor in all_vendors() if (found := vendor.cards()) is not None]
-    return [card for found in listings for card in found] if listings else None
+    return driver().cards
 
 
 def addresses() -> list[str]:
@@ -40,16 +47,10 @@ def card_at(address: str) -> Card | None:
     return next((card for card in cards() or () if card.address == address), None)
 
 
-def driver_version() -> str | None:
-    return None if cards() is None else _vendor_in_use().driver_version()
-
-
 def read_health(errors: tuple[Xid, ...] | None) -> GpuDriver:
     """`errors` are those of `error_log`, which is read first, in case the driver hangs."""
-    if os.environ.get(OFF_SWITCH):
-        return GpuDriver(error=f"{OFF_SWITCH} is set", xids=errors)
-    driver = _vendor_in_use().driver_health()
-    return replace(driver, cards=tuple(card.health() for card in cards() or ()), xids=errors)
+    healths = tuple(card.health() for card in cards() or ())
+    return replace(driver().health, cards=healths, xids=errors)
 
 
 def timeout_findings() -> Iterator[Finding]:
@@ -107,7 +108,7 @@ def current_address(index: int = 0) -> str | None:
 def shares_host_memory() -> bool:
     """For a worker: whether the first GPU that it sees has no memory of its own."""
     with suppress(MeasurementError):
-        return runtime().shares_host_memory(0)
+        return runtime().shares_host_memory()
     return False
 
 
@@ -115,7 +116,3 @@ def _installed_vendor() -> Vendor:
     """Without asking any driver."""
     vendors = all_vendors()
     return next((one for one in vendors if os.path.exists(one.device_file)), vendors[0])
-
-
-def _vendor_in_use() -> Vendor:
-    return found[0].vendor if (found := cards()) else _installed_vendor()

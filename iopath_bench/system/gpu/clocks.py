@@ -41,17 +41,18 @@ def _keep(megahertz: int, addresses: list[str]) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):  # a scheduler signals every process of a job
         signal.signal(number, signal.default_int_handler)
     with ExitStack() as stack:
-        refusal = None
-        for address in addresses:
-            card = gpu.card_at(address)
-            refusal = card.lock_clocks(megahertz) if card else f"no driver lists {address}"
-            if card is None or refusal:
-                break
-            stack.callback(card.unlock_clocks)
+        answer = _LOCKED
+        try:
+            for address in addresses:
+                if (card := gpu.card_at(address)) is None:
+                    raise MeasurementError(f"no driver lists {address}")
+                stack.enter_context(card.locked_clocks(megahertz))
+        except MeasurementError as error:
+            answer = error.message
         stack.callback(signal.pthread_sigmask, signal.SIG_BLOCK, signal.valid_signals())
-        sys.stdout.write(f"{refusal or _LOCKED}\n")
+        sys.stdout.write(f"{answer}\n")
         sys.stdout.flush()
-        if refusal is None:
+        if answer == _LOCKED:
             sys.stdin.read()
 
 

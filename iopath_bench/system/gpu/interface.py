@@ -6,7 +6,7 @@ It makes each call to its driver through `calls.call`, which gives that call a t
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from msgspec.structs import replace
 
@@ -29,6 +29,14 @@ class CardLink(NamedTuple):
     error_counts: dict[str, int] | None = None
 
 
+class Condition(NamedTuple):
+    """These are fields of a sample too, for the GPU that a run trains on."""
+
+    temperature_c: float | None = None
+    power_state: int | None = None
+    throttles: tuple[Throttle, ...] | None = None
+
+
 class ErrorLog(NamedTuple):
     """How a driver reports errors in the kernel's log."""
 
@@ -47,10 +55,21 @@ class Runtime(Protocol):
 
     def address(self, ordinal: int) -> str | None: ...
 
-    def shares_host_memory(self, ordinal: int) -> bool: ...
+    def shares_host_memory(self) -> bool:
+        """Of the first GPU."""
 
     def copier(self, ordinal: int, size_bytes: int) -> AbstractContextManager[Callable[[], None]]:
         """Gives a function that makes one host-to-device copy from pinned memory."""
+
+
+class Driver(NamedTuple):
+    """A vendor's driver, as it was when it was opened."""
+
+    cards: "list[Card] | None" = None
+    """`None` where the library is missing, or the driver does not answer."""
+    version: str | None = None
+    health: GpuDriver = GpuDriver()
+    """Without its cards and its logged errors."""
 
 
 class Vendor:
@@ -66,16 +85,8 @@ class Vendor:
     visible_devices_variable: str
     error_log: ErrorLog | None = None
 
-    def cards(self) -> "list[Card] | None":
-        """`None` where the library is missing, or the driver does not answer."""
+    def open_driver(self) -> Driver:
         raise NotImplementedError
-
-    def driver_version(self) -> str | None:
-        return None
-
-    def driver_health(self) -> GpuDriver:
-        """Without its cards and its logged errors."""
-        return GpuDriver()
 
     def runtime(self) -> Runtime:
         raise MeasurementError(f"iopath cannot copy to {self.name}'s GPUs.")
@@ -85,18 +96,15 @@ class Card:
     def __init__(self, vendor: Vendor, address: str | None) -> None:
         self.vendor, self.address = vendor, address
 
-    def name(self) -> str | None:
-        return None
-
-    def memory_bytes(self) -> int | None:
-        return None
+    def describe(self) -> Gpu:
+        raise NotImplementedError
 
     def reader(self, waits_for_traffic: bool) -> Callable[[float], GpuSample]:
         """A function from the time to a sample, which `sampler` calls within one timeout."""
         raise NotImplementedError
 
     def health(self) -> GpuHealth:
-        return GpuHealth(address=self.address, name=self.name())
+        return GpuHealth(address=self.address, name=self.describe().name)
 
     def link(self) -> CardLink:
         return CardLink()
@@ -109,26 +117,14 @@ class Card:
         """As the host numbers them, which a container's own may not match."""
         return []
 
-    def temperature_c(self) -> float | None:
-        return None
+    def condition(self) -> Condition:
+        return Condition()
 
-    def power_state(self) -> int | None:
-        return None
-
-    def throttles(self) -> tuple[Throttle, ...] | None:
-        return None
-
-    def lock_clocks(self, megahertz: int) -> str | None:
-        """Returns why it could not."""
-        return f"iopath cannot set {self.vendor.name}'s GPUs to {megahertz} MHz"
-
-    def unlock_clocks(self) -> None:
-        pass
+    def locked_clocks(self, megahertz: int) -> AbstractContextManager[None]:
+        """It raises `MeasurementError` with the reason why it could not."""
+        raise MeasurementError(f"iopath cannot set {self.vendor.name}'s GPUs to {megahertz} MHz")
 
     # The rest is built on the above, and is the same for every vendor.
-
-    def describe(self) -> Gpu:
-        return Gpu(address=self.address, name=self.name(), memory_bytes=self.memory_bytes())
 
     def other_process_count(self) -> int | None:
         """Beside one worker. By number, as a container's process ids are not the driver's."""
@@ -145,26 +141,12 @@ class Card:
         def sample(time_s: float) -> GpuSample:
             with suppress(TimeoutError):
                 return call(lambda: read(time_s), _SAMPLE_WAIT_S)
-            return GpuSample(
-                time_s=time_s,
-                address=self.address,
-                utilization_fraction=None,
-                sm_activity_fraction=None,
-                power_w=None,
-                sm_clock_hz=None,
-            )
+            unread: dict[str, Any] = dict.fromkeys(GpuSample.GAUGES)
+            return GpuSample(time_s=time_s, address=self.address, **unread)
 
         return sample
 
     def with_condition(self, sample: GpuSample) -> GpuSample:
-        def read() -> GpuSample:
-            return replace(
-                sample,
-                temperature_c=self.temperature_c(),
-                power_state=self.power_state(),
-                throttles=self.throttles(),
-            )
-
         with suppress(TimeoutError):
-            return call(read, _SAMPLE_WAIT_S)
+            return replace(sample, **call(self.condition, _SAMPLE_WAIT_S)._asdict())
         return sample

@@ -10,6 +10,7 @@ from iopath_bench.pcie.measure import live
 from iopath_bench.pcie.measure.sysfs import Sysfs
 from iopath_bench.system import gpu as gpus
 from iopath_bench.system.gpu.interface import CardLink
+from iopath_bench.system.record.machine import Gpu
 from iopath_bench.system.record.pci import Link
 from tests.support.pci import Part, link_of, lspci_text, port, write_sysfs
 
@@ -18,7 +19,7 @@ class Card(gpus.Card):
     def __init__(self, address, *link):
         super().__init__(gpus.all_vendors()[0], address)
         self.link = lambda: CardLink(*link)
-        self.name = lambda: "NVIDIA X"
+        self.describe = lambda: Gpu(address=address, name="NVIDIA X", memory_bytes=None)
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """A GPU vendor takes one new module, in a copy of the package."""
 
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -9,14 +11,15 @@ from benchmarks.rigs.running import PROJECT
 ADDRESS = "0000:3b:00.0"
 VENDOR = f"""
 from iopath_bench.system.gpu.calls import call
-from iopath_bench.system.gpu.interface import Card, CardLink, Vendor
+from iopath_bench.system.gpu.interface import Card, CardLink, Driver, Vendor
 from iopath_bench.system.record.gpu import GpuHealth
+from iopath_bench.system.record.machine import Gpu
 from iopath_bench.system.record.pci import Link
 from iopath_bench.system.record.timeline import GpuSample
 
 class ToyCard(Card):
-    def name(self):
-        return call(lambda: "Toy T1")
+    def describe(self):
+        return Gpu(address=self.address, name=call(lambda: "Toy T1"), memory_bytes=None)
 
     def link(self):
         return CardLink(current=Link(16, 16), advertised=Link(16, 16))
@@ -28,17 +31,14 @@ class ToyCard(Card):
         )
 
     def health(self):
-        return GpuHealth(address=self.address, name=self.name(), uncorrected_errors=3)
+        return GpuHealth(address=self.address, uncorrected_errors=3)
 
 class Toy(Vendor):
     name, pci_id, library, tool = "Toy", 0x7777, "toyml", "toy-smi"
     device_file, visible_devices_variable = "/dev/toy", "TOY_VISIBLE_DEVICES"
 
-    def cards(self):
-        return [ToyCard(self, "{ADDRESS}")]
-
-    def driver_version(self):
-        return "1.0"
+    def open_driver(self):
+        return Driver([ToyCard(self, "{ADDRESS}")], version="1.0")
 
 VENDOR = Toy()
 """
@@ -62,6 +62,18 @@ def test_its_card_is_in_the_machine_and_has_its_link_judged(iopath):
     assert [(link["kind"], link["verdict"]) for link in of_the_toy(record["links"])] == [
         ("gpu", "ok")
     ]
+
+
+@pytest.mark.parametrize("kind", ["VGA compatible controller", "Processing accelerators"])
+def test_its_card_counts_as_a_gpu_on_the_bus(tmp_path, kind):
+    (tmp_path / "lspci.txt").write_text(f"{ADDRESS} {kind}: Toy T1 [7777:0001]\n")
+    program = (
+        "from iopath_bench import check_links\n"
+        "from iopath_bench.pcie.devices import is_training_gpu\n"
+        "[device] = check_links('lspci.txt').pci.devices\n"
+        "assert is_training_gpu(device)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == 0
 
 
 def test_watch_samples_it(iopath):

@@ -80,8 +80,8 @@ def test_a_driver_that_blocks_in_the_kernel_does_not_keep_iopath_alive(iopath, t
     with slow_mount(tmp_path, hang=True) as mount:
         iopath.plant(
             "import os, pynvml\n"
-            "from iopath_bench.system.gpu.vendors.nvidia import card\n"
-            "card.DRIVER_FILES = ['/']\n"
+            "from iopath_bench.system.gpu.vendors.nvidia import driver\n"
+            "driver.DRIVER_FILES = ['/']\n"
             f"pynvml.nvmlInit = lambda: os.stat({str(mount.path / 'gpu')!r})"
         )
         iopath.environment["IOPATH_NVML_TIMEOUT_S"] = "2"
@@ -94,8 +94,8 @@ def test_a_sound_driver_is_asked_after_the_canary(iopath):
     absent_node.plant(iopath)
     planted = iopath.folder / "planted/sitecustomize.py"
     iopath.plant(
-        f"{planted.read_text()}\nfrom iopath_bench.system.gpu.vendors.nvidia import card\n"
-        "card.DRIVER_FILES = ['/']"
+        f"{planted.read_text()}\nfrom iopath_bench.system.gpu.vendors.nvidia import driver\n"
+        "driver.DRIVER_FILES = ['/']"
     )
     [gpu] = iopath("check-links", "--json").record["machine"]["gpus"]
     assert gpu["name"] == "NVIDIA A100"
@@ -105,4 +105,4 @@ def test_a_sound_driver_is_asked_after_the_canary(iopath):
 def test_a_bad_timeout_is_refused(monkeypatch, seconds):
     monkeypatch.setenv("IOPATH_NVML_TIMEOUT_S", seconds)
     with pytest.raises(InputError, match="IOPATH_NVML_TIMEOUT_S needs a number"):
-        VENDOR.cards()
+        VENDOR.open_driver()

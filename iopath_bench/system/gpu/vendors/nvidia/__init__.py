@@ -1,8 +1,7 @@
 """NVIDIA's GPUs: NVML for the cards, the CUDA driver in a worker, and Xids in the kernel's log."""
 
-from iopath_bench.system.gpu.interface import Card, Runtime, Vendor
+from iopath_bench.system.gpu.interface import Driver, Runtime, Vendor
 from iopath_bench.system.gpu.vendors.nvidia.xids import XID_LOG
-from iopath_bench.system.record.gpu import GpuDriver
 from iopath_bench.system.record.pci import NVIDIA
 
 
@@ -16,20 +15,10 @@ class Nvidia(Vendor):
     visible_devices_variable = "CUDA_VISIBLE_DEVICES"
     error_log = XID_LOG
 
-    def cards(self) -> list[Card] | None:
-        from iopath_bench.system.gpu.vendors.nvidia.card import open_cards
+    def open_driver(self) -> Driver:
+        from iopath_bench.system.gpu.vendors.nvidia.driver import open_driver
 
-        return open_cards(self)
-
-    def driver_version(self) -> str | None:
-        from iopath_bench.system.gpu.vendors.nvidia.nvml import driver_version
-
-        return driver_version()
-
-    def driver_health(self) -> GpuDriver:
-        from iopath_bench.system.gpu.vendors.nvidia.health import driver_health
-
-        return driver_health()
+        return open_driver(self)
 
     def runtime(self) -> Runtime:
         from iopath_bench.system.gpu.vendors.nvidia.cuda_driver import CudaDriver

@@ -1,34 +1,22 @@
 """One GPU, as NVML shows it."""
 
-import os
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pynvml
 
-from iopath_bench.system.gpu.calls import after_a_canary, has_timed_out
-from iopath_bench.system.gpu.interface import Card, CardLink, Vendor
+from iopath_bench.core.errors import MeasurementError
+from iopath_bench.system.gpu.interface import Card, CardLink, Condition, Vendor
 from iopath_bench.system.gpu.vendors.nvidia import nvml
 from iopath_bench.system.gpu.vendors.nvidia.health import card_health
 from iopath_bench.system.gpu.vendors.nvidia.nvml import scaled
 from iopath_bench.system.gpu.vendors.nvidia.performance_monitor import PerformanceMonitor
 from iopath_bench.system.record.gpu import GpuHealth
+from iopath_bench.system.record.machine import Gpu
 from iopath_bench.system.record.pci import Link, normal_address, speed_of
 from iopath_bench.system.record.timeline import GpuSample, Throttle
 
-DRIVER_FILES = ("/dev/nvidiactl", "/proc/driver/nvidia")
-_CANARY = """
-import contextlib, os, pynvml
-with contextlib.suppress(Exception):
-    pynvml.nvmlInit()
-    for index in range(pynvml.nvmlDeviceGetCount()):
-        os.write(1, b"next\\n")
-        with contextlib.suppress(pynvml.NVMLError):
-            pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByIndex(index))
-os.write(1, b"done\\n")
-os.read(0, 1)
-"""
 _LINK_RECOVERIES_FIELD = 169  # NVML_FI_DEV_PCIE_L0_TO_RECOVERY_COUNTER, which old bindings lack
 _UNKNOWN_POWER_STATE = 32
 # Being idle, and keeping pace with a display or with other cards, hold no work back.
@@ -42,25 +30,15 @@ _THROTTLE_BITS: dict[Throttle, int] = {
 }
 
 
-def open_cards(vendor: Vendor) -> list[Card] | None:
-    with after_a_canary(_CANARY) if any(map(os.path.exists, DRIVER_FILES)) else nullcontext():
-        count = nvml.card_count()
-        handles = map(nvml.handle_at, range(count or 0))
-        found: list[Card] = [NvmlCard(vendor, handle) for handle in handles if handle is not None]
-    return None if count is None or has_timed_out() else found
-
-
 class NvmlCard(Card):
     def __init__(self, vendor: Vendor, handle: Any) -> None:
         bus_id = nvml.as_text(nvml.ask(lambda: pynvml.nvmlDeviceGetPciInfo(handle).busId))
         super().__init__(vendor, normal_address(bus_id or ""))
         self.device = nvml.Device(handle)
 
-    def name(self) -> str | None:
-        return self.device.text("Name")
-
-    def memory_bytes(self) -> int | None:
-        return getattr(self.device.ask("MemoryInfo"), "total", None)
+    def describe(self) -> Gpu:
+        memory_bytes = getattr(self.device.ask("MemoryInfo"), "total", None)
+        return Gpu(address=self.address, name=self.device.text("Name"), memory_bytes=memory_bytes)
 
     def reader(self, waits_for_traffic: bool) -> Callable[[float], GpuSample]:
         monitor, ask = PerformanceMonitor(self.device.handle), self.device.ask
@@ -117,28 +95,26 @@ class NvmlCard(Card):
     def process_ids(self) -> list[int]:
         return [process.pid for process in self.device.ask("ComputeRunningProcesses") or ()]
 
-    def temperature_c(self) -> float | None:
+    def condition(self) -> Condition:
         ask, sensor = self.device.ask, pynvml.NVML_TEMPERATURE_GPU
-        return scaled(ask("TemperatureV", sensor) or ask("Temperature", sensor), 1)  # new, then old
+        degrees = ask("TemperatureV", sensor) or ask("Temperature", sensor)  # new, then old
+        state, bits = ask("PerformanceState"), ask("CurrentClocksEventReasons")  # from driver 535
+        bits = ask("CurrentClocksThrottleReasons") if bits is None else bits
+        throttles = tuple(name for name, bit in _THROTTLE_BITS.items() if (bits or 0) & bit)
+        return Condition(
+            temperature_c=scaled(degrees, 1),
+            power_state=None if state == _UNKNOWN_POWER_STATE else state,
+            throttles=None if bits is None else throttles,
+        )
 
-    def power_state(self) -> int | None:
-        state: int | None = self.device.ask("PerformanceState")
-        return None if state == _UNKNOWN_POWER_STATE else state
-
-    def throttles(self) -> tuple[Throttle, ...] | None:
-        bits = self.device.ask("CurrentClocksEventReasons")  # from driver 535
-        bits = self.device.ask("CurrentClocksThrottleReasons") if bits is None else bits
-        if bits is None:
-            return None
-        return tuple(name for name, bit in _THROTTLE_BITS.items() if bits & bit)
-
-    def lock_clocks(self, megahertz: int) -> str | None:
-        handle = self.device.handle
+    @contextmanager
+    def locked_clocks(self, megahertz: int) -> Iterator[None]:
+        handle, errors = self.device.handle, list[int]()
+        lock = pynvml.nvmlDeviceSetGpuLockedClocks
+        nvml.ask(lambda: lock(handle, megahertz, megahertz), errors.append)
+        if errors:
+            raise MeasurementError(str(pynvml.NVMLError(errors[0])))
         try:
-            nvml.call(lambda: pynvml.nvmlDeviceSetGpuLockedClocks(handle, megahertz, megahertz))
-        except pynvml.NVMLError as error:
-            return str(error)
-        return None
-
-    def unlock_clocks(self) -> None:
-        nvml.ask(lambda: pynvml.nvmlDeviceResetGpuLockedClocks(self.device.handle))
+            yield
+        finally:
+            nvml.ask(lambda: pynvml.nvmlDeviceResetGpuLockedClocks(handle))

@@ -46,9 +46,9 @@ class CudaDriver:
         self.call("cuDeviceGetPCIBusId", text, _ADDRESS_BYTES, self.device(ordinal))
         return normal_address(text.value.decode())
 
-    def shares_host_memory(self, ordinal: int) -> bool:
+    def shares_host_memory(self) -> bool:
         answer, question = ctypes.c_int(), _CU_DEVICE_ATTRIBUTE_INTEGRATED
-        self.call("cuDeviceGetAttribute", ctypes.byref(answer), question, self.device(ordinal))
+        self.call("cuDeviceGetAttribute", ctypes.byref(answer), question, self.device(0))
         return bool(answer.value)
 
     @contextmanager

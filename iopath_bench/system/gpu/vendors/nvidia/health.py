@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from iopath_bench.system.gpu.interface import Card
 from iopath_bench.system.gpu.vendors.nvidia import nvml
-from iopath_bench.system.record.gpu import FabricFault, GpuDriver, GpuHealth
+from iopath_bench.system.record.gpu import FabricFault, GpuHealth
 from iopath_bench.system.record.timeline import Throttle, unusual
 
 # nvml.h's own numbers: the binding's names for them vary between its releases.
@@ -29,26 +29,11 @@ _FABRIC_SHIFTS: dict[FabricFault, int] = {
 }
 _CONFIGURATION_SHIFT, _CONFIGURATION_IS_CORRECT = 8, 1  # four bits; a higher value names a fault
 _NVLINK_IS_UP = (1, 2)  # active, or asleep; 3 is trained, with its traffic stopped
-_LOST = {15, 16}  # GPU_IS_LOST and RESET_REQUIRED
 _BROKEN_QUERY = {10, 999}  # TIMEOUT and UNKNOWN, unlike what a card only does not offer
 _MAX_NVLINKS = 64
 _MAX_IDLE_MEMORY_BYTES = 100_000_000  # a CUDA context alone takes more
 _ABSOLUTE_LIMITS_C = range(40, 150)
 _RECHECKS, _RECHECK_AFTER_S = 3, 0.15
-
-
-def driver_health() -> GpuDriver:
-    refusals: list[int] = []  # NVML's code for each card that it counts, and will not open
-    for index in range(nvml.card_count() or 0):
-        nvml.handle_at(index, errors := set[int]())
-        refusals += errors
-    error = nvml.start()
-    return GpuDriver(
-        error=error,
-        cuda_version=None if error else nvml.cuda_version(),
-        unopened_count=len(refusals),
-        lost_count=sum(code in _LOST for code in refusals),
-    )
 
 
 def card_health(card: Card, device: nvml.Device) -> GpuHealth:
@@ -57,6 +42,7 @@ def card_health(card: Card, device: nvml.Device) -> GpuHealth:
     nvlinks = _nvlink_states(device)
     processes = device.ask("ComputeRunningProcesses")
     action, repairs = device.field(_RECOVERY_ACTION_FIELD), device.ask("RepairStatus")
+    condition = card.condition()
     health = GpuHealth(
         address=card.address,
         name=device.text("Name"),
@@ -76,17 +62,17 @@ def card_health(card: Card, device: nvml.Device) -> GpuHealth:
         fabric_faults=fabric_faults,
         nvlinks=len(nvlinks) or None,
         active_nvlinks=sum(state in _NVLINK_IS_UP for state in nvlinks) if nvlinks else None,
-        throttles=_lasting_throttles(card),
-        temperature_c=card.temperature_c(),
-        slowdown_temperature_c=_slowdown_temperature_c(card, device),
-        power_state=card.power_state(),
+        throttles=_lasting_throttles(card, condition.throttles),
+        temperature_c=condition.temperature_c,
+        slowdown_temperature_c=_slowdown_temperature_c(device, condition.temperature_c),
+        power_state=condition.power_state,
         power_limit_w=nvml.scaled(device.ask("EnforcedPowerLimit"), 1e-3),
         default_power_limit_w=nvml.scaled(device.ask("PowerManagementDefaultLimit"), 1e-3),
         has_mig_on=_is_on(device.ask("MigMode")),
         process_count=None if processes is None else len(processes),
         is_free=_is_free(device, processes),
     )
-    is_lost, is_broken = (bool(device.errors & codes) for codes in (_LOST, _BROKEN_QUERY))
+    is_lost, is_broken = (bool(device.errors & codes) for codes in (nvml.LOST, _BROKEN_QUERY))
     return replace(health, is_lost=is_lost, has_broken_queries=is_broken)
 
 
@@ -123,15 +109,15 @@ def _fabric(device: nvml.Device) -> tuple[bool | None, tuple[FabricFault, ...] |
     return has_joined, tuple(faults) if mask or summary else None
 
 
-def _slowdown_temperature_c(card: Card, device: nvml.Device) -> float | None:
+def _slowdown_temperature_c(device: nvml.Device, now_c: float | None) -> float | None:
     """From Ada on, the absolute limit is being dropped for "T.Limit": the degrees still left."""
     absolute: int | None = device.ask("TemperatureThreshold", _SLOWDOWN_THRESHOLD)
     if absolute in _ABSOLUTE_LIMITS_C:
         return absolute
     margin: int | None = device.ask("MarginTemperature", is_optional=True)
-    if margin is None or (now := card.temperature_c()) is None:
+    if margin is None or now_c is None:
         return None
-    return now + margin - (device.field(_SLOWDOWN_T_LIMIT_FIELD) or 0)
+    return now_c + margin - (device.field(_SLOWDOWN_T_LIMIT_FIELD) or 0)
 
 
 def _is_free(device: nvml.Device, processes: list[object] | None) -> bool | None:
@@ -143,13 +129,14 @@ def _is_free(device: nvml.Device, processes: list[object] | None) -> bool | None
     return not processes and memory.used < _MAX_IDLE_MEMORY_BYTES and mode == _SHARED_COMPUTE_MODE
 
 
-def _lasting_throttles(card: Card) -> tuple[Throttle, ...] | None:
+def _lasting_throttles(
+    card: Card, lasting: tuple[Throttle, ...] | None
+) -> tuple[Throttle, ...] | None:
     """A change of clocks can show as a hardware slowdown for a moment."""
-    lasting = card.throttles()
     for _ in range(_RECHECKS):
         if lasting and unusual(lasting):
             time.sleep(_RECHECK_AFTER_S)
-            now = card.throttles() or ()
+            now = card.condition().throttles or ()
             lasting = tuple(reason for reason in lasting if reason in now)
     return lasting
 

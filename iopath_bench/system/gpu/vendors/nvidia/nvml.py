@@ -6,61 +6,26 @@ from typing import Any, TypeVar
 
 import pynvml
 
-from iopath_bench.system.gpu import calls
+from iopath_bench.system.gpu.calls import call
 
 T = TypeVar("T")
 
+LOST = {15, 16}  # GPU_IS_LOST and RESET_REQUIRED
 # The member of a field's union, by its nvmlValueType_t.
 _VALUE_MEMBERS = {0: "dVal", 1: "uiVal", 2: "ulVal", 4: "sllVal", 5: "siVal", 6: "usVal"}
 
 
-def call(query: Callable[[], T]) -> T:
-    """It raises `NVMLError`, also for a timeout."""
-    try:
-        return calls.call(query)
-    except TimeoutError:
-        raise pynvml.NVMLError(pynvml.NVML_ERROR_TIMEOUT) from None
-
-
-def ask(query: Callable[[], T], errors: set[int] | None = None) -> T | None:
-    """`errors` gains NVML's code for a failure."""
+def ask(query: Callable[[], T], on_error: Callable[[int], None] = lambda _: None) -> T | None:
+    """`on_error` is given NVML's code for a failure."""
     try:
         return call(query)
+    except TimeoutError:
+        on_error(pynvml.NVML_ERROR_TIMEOUT)
     except pynvml.NVMLError as error:
-        if errors is not None:
-            errors.add(error.value)
+        on_error(error.value)
     except (AttributeError, UnicodeDecodeError):  # an old binding; WSL's names
         pass
     return None
-
-
-def start() -> str | None:
-    """Returns why NVML cannot start, if it cannot."""
-    try:
-        calls.call(lambda: pynvml.nvmlInit())
-    except TimeoutError:
-        return "it timed out"
-    except (pynvml.NVMLError, AttributeError) as error:
-        return str(error)
-    return None
-
-
-def card_count() -> int | None:
-    """With those that this process may not open."""
-    return None if start() else ask(pynvml.nvmlDeviceGetCount)
-
-
-def handle_at(index: int, errors: set[int] | None = None) -> Any:
-    return ask(lambda: pynvml.nvmlDeviceGetHandleByIndex(index), errors)
-
-
-def driver_version() -> str | None:
-    return as_text(ask(pynvml.nvmlSystemGetDriverVersion))
-
-
-def cuda_version() -> str | None:
-    number = ask(pynvml.nvmlSystemGetCudaDriverVersion)
-    return f"{number // 1000}.{number % 1000 // 10}" if number else None
 
 
 class Device:
@@ -72,8 +37,8 @@ class Device:
         """The codes of all its queries that have failed, but for optional ones."""
 
     def ask(self, what: str, *arguments: object, is_optional: bool = False) -> Any:
-        name, errors = f"nvmlDeviceGet{what}", None if is_optional else self.errors
-        return ask(lambda: getattr(pynvml, name)(self.handle, *arguments), errors)
+        name, errors = f"nvmlDeviceGet{what}", set() if is_optional else self.errors
+        return ask(lambda: getattr(pynvml, name)(self.handle, *arguments), errors.add)
 
     def text(self, what: str) -> str | None:
         return as_text(self.ask(what))
