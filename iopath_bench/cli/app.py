@@ -97,7 +97,7 @@ def _flag_value(parameter: Parameter, ctx: Any, _option: object, texts: tuple[st
     if not texts:
         return None
     if _takes_commas(parameter):
-        return [word.strip() for text in texts for word in text.split(",") if word.strip()] or None
+        return [word.strip() for text in texts for word in text.split(",") if word.strip()]
     if parameter.is_list:
         return texts
     if len(set(texts)) > 1:

@@ -51,6 +51,7 @@ def test_a_flag_that_is_not_given_leaves_the_profile_alone(name):
         ("bench infer --lock-clocks 1500", "bench.lock_clocks_hz", 1.5e9),
         ("bench max-batch --model vit-b-16", "bench.max_batch.models", ("vit-b-16",)),
         ("bench train --compile", "bench.train.compiled", (False, True)),
+        ("bench train --model=", "bench.train.models", ()),  # as from an unset shell variable
         ("bench train --no-input-path", "bench.input_path", False),
         ("bench train --data here", "bench.accuracy.data", None),
         ("bench accuracy --data here", "bench.accuracy.data", "here"),
