@@ -1,4 +1,4 @@
-"""Writes docs/reference.md and profiles/default.toml from each topic's settings.py.
+"""Writes docs/reference.md, profiles/default.toml and the type stub from each topic's settings.py.
 
 Usage, from the checkout: python -m docs.write_reference
 """
@@ -12,6 +12,7 @@ from typing import get_args, get_origin
 import msgspec
 from msgspec.structs import FieldInfo, fields
 
+from docs.signatures import stub_text
 from docs.write_schema import field_docstrings
 from iopath_bench.bench.settings import Matrix
 from iopath_bench.cli.app import OUTPUTS, PROFILE, metavar_of, parameters_on_the_line
@@ -57,6 +58,7 @@ def files() -> dict[Path, str]:
     return {
         _PROJECT / "docs/reference.md": "\n".join(_reference()) + "\n",
         _PROJECT / "profiles/default.toml": "\n".join([_PROFILE_HEAD, *_table(Profile())]) + "\n",
+        _PROJECT / "iopath_bench/_signatures.pyi": stub_text(),
     }
 
 

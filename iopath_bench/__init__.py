@@ -12,16 +12,21 @@ from iopath_bench.core.errors import InputError, IopathError, MeasurementError
 from iopath_bench.core.version import __version__
 
 if TYPE_CHECKING:
-    from iopath_bench.audit.command import audit
-    from iopath_bench.audit.suite import suite
-    from iopath_bench.bench.command import bench, bench_llm, bench_ops
-    from iopath_bench.compare.command import compare
-    from iopath_bench.compare.fleet import fleet
+    from iopath_bench._signatures import (
+        audit,
+        bench,
+        bench_llm,
+        bench_ops,
+        check_links,
+        compare,
+        fleet,
+        saturate,
+        storage,
+        suite,
+        watch,
+    )
     from iopath_bench.core.record import Record
     from iopath_bench.core.record_files import load_record, save_record
-    from iopath_bench.pcie.command import check_links
-    from iopath_bench.pipeline.command import saturate, watch
-    from iopath_bench.storage.command import storage
     from iopath_bench.system.run import Listener
 
 __all__ = [

@@ -126,6 +126,12 @@ def parameters_of(command: type[Options], kind: str | None = None) -> dict[str, 
     return {name: found[name] for name in command.positional if name in found} | found
 
 
+def keywords_of(command: type[Options]) -> dict[str, Parameter]:
+    """One function serves all kinds of a command, and so takes the keywords of each."""
+    kinds = (parameters_of(command, kind) for kind in command.kinds or [None])
+    return {keyword: one for parameters in kinds for keyword, one in parameters.items()}
+
+
 def resolve(command: type[AnyOptions], /, **keywords: Any) -> AnyOptions:
     """Checks the keywords, and lays them over their `profile`. `None` means not given."""
     from iopath_bench.core.profiles import load_profile  # `--help` does without it
@@ -187,9 +193,7 @@ def _listed(value: Any) -> Iterable[Any]:
 def entry_point(function: Callable[[AnyOptions], Result]) -> Callable[..., Result]:
     """Makes a function of a command's `Options` into one that takes each as a keyword."""
     command = inspect.get_annotations(function)["options"]
-    parameters: dict[str, Parameter] = {}
-    for kind in command.kinds or [None]:
-        parameters |= parameters_of(command, kind)
+    parameters = keywords_of(command)
     signature = _signature(command, parameters)
 
     @wraps(function)

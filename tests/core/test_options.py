@@ -64,3 +64,22 @@ def test_the_signature_and_the_help_show_the_keywords():
     assert signature.startswith("(model=None, *, workload=None, data=None,")
     assert signature.endswith("verify=None, profile=None, listener=None)")
     assert "workers: The loader's workers." in pydoc.render_doc(iopath_bench.saturate)
+
+
+@pytest.mark.slow
+def test_a_type_checker_sees_each_functions_keywords(tmp_path, monkeypatch):
+    from mypy import api
+
+    monkeypatch.setenv("MYPYPATH", str(Path(iopath_bench.__file__).parents[1]))
+    (program := tmp_path / "program.py").write_text(
+        "import iopath_bench\n"
+        "iopath_bench.saturate('resnet50', emulate='h100').feed\n"
+        "iopath_bench.storage('/data', checkpoint_size='140GB')\n"
+        "iopath_bench.bench('infer', ['resnet50'], batch_size=range(1, 3))\n"
+        "iopath_bench.audit(skipp='feed')\n"
+    )
+    flags = ["--follow-imports=silent", "--no-site-packages", f"--cache-dir={tmp_path}"]
+    errors = [one for one in api.run([*flags, str(program)])[0].splitlines() if "error:" in one]
+    assert [one.partition("error: ")[2].partition(" for ")[0] for one in errors] == [
+        'Unexpected keyword argument "skipp"'
+    ]
