@@ -16,7 +16,7 @@ from iopath_bench.bench.runner import Runner
 from iopath_bench.bench.settings import Matrix
 from iopath_bench.bench.tables import case_table, rate
 from iopath_bench.core.errors import MeasurementError, OutOfMemoryError
-from iopath_bench.system.record.timeline import GpuSample, Timeline
+from iopath_bench.system.record.timeline import GpuSample, HostSample, Timeline
 from iopath_bench.system.run import recording
 from tests.support.benches import by_id, quick
 
@@ -184,7 +184,11 @@ def sampled_gpu(monkeypatch):
         )
         for second in range(30)
     ]
-    monkeypatch.setattr(attempt.Sampler, "timeline", lambda _: Timeline(host=[], gpu=samples))
+    unknown = ("job_run_queue_s", "job_requested_bytes", "job_storage_bytes", "throttled_s")
+    host = HostSample(
+        time_s=9, job_cpu_s=0, busy_cpu_s=0, cpu_reference_s=0.002, **dict.fromkeys(unknown)
+    )
+    monkeypatch.setattr(attempt.Sampler, "timeline", lambda _: Timeline(host=[host], gpu=samples))
     monkeypatch.setattr(attempt.Sampler, "follow_gpu", lambda *_: None)
     card = SimpleNamespace(other_process_count=lambda: 1)
     monkeypatch.setattr(attempt.gpu, "card_at", lambda _address: card)
@@ -199,6 +203,15 @@ def test_telemetry_is_of_the_timed_windows_alone(scripted, sampled_gpu, name, wa
     seen = case.telemetry
     assert (seen.power_w, seen.other_gpu_processes) == (watts, others)
     assert (seen.highest_temperature_c, seen.throttles) == ((58, ()) if name else (None, None))
+
+
+def test_windows_of_one_sample_each_have_power_and_utilisation(scripted, sampled_gpu):
+    windows = [UsingGpu("0000:01:00.0"), WasTimed(8.9, 9.1), WasTimed(9.9, 10.1)]
+    scripted(lambda job: [*windows, timed(job, 450.0, device_name="A GPU")], **TWO_GPUS)
+    [case] = bench("train", "resnet18", profile=quick(device="auto")).benchmarks
+    seen = case.telemetry
+    assert (seen.power_w, seen.utilization_fraction, seen.sm_clock_hz) == (225, 1, 1e9)
+    assert (seen.cpu_reference_s, case.samples_per_joule) == (0.002, 2)
 
 
 def test_a_soak_that_dies_keeps_its_points_each_with_its_own_samples(scripted, sampled_gpu):

@@ -1,7 +1,7 @@
 """One model case in one fresh worker, with the host and the GPU sampled from outside."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from statistics import fmean
 from typing import Any, Generic, TypeVar
@@ -16,7 +16,7 @@ from iopath_bench.core.errors import MeasurementError, OutOfMemoryError, Unsuppo
 from iopath_bench.process.messages import Message
 from iopath_bench.system import gpu
 from iopath_bench.system.gpu.clocks import LockRefusedError, locked_clocks
-from iopath_bench.system.record.timeline import Throttle, unusual
+from iopath_bench.system.record.timeline import Sample, unusual
 from iopath_bench.system.sampling.sampler import Sampler
 from iopath_bench.system.sampling.totals import during, host_evidence, totals_of
 
@@ -88,29 +88,27 @@ class Attempt(Generic[M]):
     def telemetry(self, is_on_gpu: bool = True) -> Telemetry:
         timeline, windows = self._sampler.timeline(), self._windows
         host = host_evidence(totals_of(timeline.host, *windows), self._runner.machine)
-        each = (totals_of(timeline.host, one).per_second("cpu_reference_s") for one in windows)
+        each = (_mean("cpu_reference_s", during(timeline.host, one)) for one in windows)
         speeds = list(filter(None, each))
         seen = Telemetry(
             job_cores=host.job_cores,
             other_cores=host.other_cores,
-            cpu_reference_s=host.cpu_reference_s,
+            cpu_reference_s=fmean(speeds) if speeds else None,
             cpu_spread_fraction=(max(speeds) - min(speeds)) / fmean(speeds) if speeds else None,
         )
         if not is_on_gpu:
             return seen
-        card, samples = totals_of(timeline.gpu, *windows), during(timeline.gpu, *windows)
-        degrees = [one.temperature_c for one in samples if one.temperature_c is not None]
-        throttles = self._throttles()
+        samples = during(timeline.gpu, *windows)
+        degrees = _known("temperature_c", samples)
+        throttles = _known("throttles", samples)
         counts = Counter(reason for reasons in throttles for reason in reasons)
         lasting = (one for one, n in counts.items() if n >= _MIN_THROTTLE_FRACTION * len(throttles))
         return replace(
             seen,
-            utilization_fraction=card.per_second("utilization_fraction"),
-            power_w=card.per_second("power_w"),
-            sm_clock_hz=card.per_second("sm_clock_hz"),
-            memory_used_bytes=max(
-                filter(None, (s.memory_used_bytes for s in samples)), default=None
-            ),
+            utilization_fraction=_mean("utilization_fraction", samples),
+            power_w=_mean("power_w", samples),
+            sm_clock_hz=_mean("sm_clock_hz", samples),
+            memory_used_bytes=max(_known("memory_used_bytes", samples), default=None),
             lowest_temperature_c=min(degrees, default=None),
             highest_temperature_c=max(degrees, default=None),
             throttles=tuple(sorted(lasting)) if throttles else None,
@@ -119,13 +117,18 @@ class Attempt(Generic[M]):
 
     def throttled_fraction(self) -> float | None:
         """By anything but the power cap, which any card reaches under a full load."""
-        throttles = self._throttles()
+        throttles = _known("throttles", during(self._sampler.timeline().gpu, *self._windows))
         return fmean(bool(unusual(reasons)) for reasons in throttles) if throttles else None
-
-    def _throttles(self) -> list[tuple[Throttle, ...]]:
-        samples = during(self._sampler.timeline().gpu, *self._windows)
-        return [one.throttles for one in samples if one.throttles is not None]
 
     def forget_samples(self) -> None:
         self._windows.clear()
         self._sampler.forget()
+
+
+def _known(field: str, samples: Iterable[Sample]) -> list[Any]:
+    return [value for sample in samples if (value := getattr(sample, field)) is not None]
+
+
+def _mean(field: str, samples: Iterable[Sample]) -> float | None:
+    """The warm-up is the same work, so a window's first sample counts too. It may be its last."""
+    return fmean(values) if (values := _known(field, samples)) else None
