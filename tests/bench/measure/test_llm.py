@@ -14,7 +14,6 @@ from iopath_bench import InputError, Listener, bench_llm
 from iopath_bench.bench.kinds.llm.report import headline
 from iopath_bench.bench.measure.llm.answer import Answer
 from iopath_bench.core.profiles import load_profile
-from tests.support.tiny_llama import write_tiny_llama
 
 
 @pytest.fixture(autouse=True)
@@ -235,6 +234,9 @@ def test_llmperfs_flags_give_llmperfs_files(iopath, address, tmp_path):
 
 @pytest.mark.slow
 def test_a_real_server_agrees_on_the_tokens_and_shows_its_prefix_cache(tmp_path):
+    pytest.importorskip("gguf")
+    from tests.support.tiny_llama import write_tiny_llama
+
     server, port = program("llama-server"), free_port()
     flags = f"--host 127.0.0.1 --port {port} -c 4096 -np 1 -t 1 --chat-template chatml --offline"
     model = write_tiny_llama(tmp_path / "tiny.gguf")
