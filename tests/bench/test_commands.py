@@ -66,8 +66,7 @@ def test_keras_trains_with_accumulation_and_is_traced(tmp_path):
 @pytest.mark.gpu
 def test_every_mode_trains_on_a_gpu():
     modes = ["standard", "mixed", "checkpointing", "distributed"]
-    profile = quick(device="auto", window={"min_s": 1, "max_s": 1})  # for a few samples of power
-    record = bench("train", "resnet50", mode=modes, batch_size=64, profile=profile)
+    record = bench("train", "resnet50", mode=modes, batch_size=64, profile=QUICK)
     standard, mixed, checkpointing, distributed = record.benchmarks
     assert mixed.samples_per_s > standard.samples_per_s
     assert checkpointing.peak_memory_bytes < mixed.peak_memory_bytes
@@ -77,10 +76,11 @@ def test_every_mode_trains_on_a_gpu():
 
 
 @pytest.mark.gpu
-def test_on_a_gpu_the_largest_batch_trains_and_fills_it():
-    [case] = bench("max-batch", "vit-b-16", profile=QUICK).benchmarks
-    assert "out of memory" in case.limited_by
-    assert case.peak_memory_bytes > 0.8 * case.memory_bytes
+def test_on_a_gpu_the_largest_batch_trains_and_fills_what_it_may_use():
+    """A whole card takes thousands of samples, and a fresh worker for each of many last tries."""
+    [case] = bench("max-batch", small("in_4_gb_of_a_gpu"), profile=QUICK).benchmarks
+    assert ("out of memory" in case.limited_by, case.largest_batch > 1) == (True, True)
+    assert 2e9 < case.peak_memory_bytes <= 4e9 < case.memory_bytes
 
 
 @pytest.mark.gpu
@@ -94,7 +94,7 @@ def test_on_a_gpu_inference_knows_the_frameworks_share():
 def test_on_a_gpu_every_result_is_right_and_none_is_beyond_the_peak():
     import torch
 
-    record = bench_ops(ranks=1)
+    record = bench_ops(ranks=1, profile=quick(device="auto", ops={"case_s": 0.01}))
     assert {case.is_correct for case in record.benchmarks} == {True}
     # After a loader's test, this process is itself another user of the GPU.
     expected = {"ops.shared-gpu"} if torch.cuda.is_initialized() else set()

@@ -49,6 +49,15 @@ def hungry():
     return _with(lambda size: torch.ones(size, 5_000_000))
 
 
+def in_4_gb_of_a_gpu():
+    """Each sample grows to 34 million values, so few fit, however the memory is fragmented."""
+    total_bytes = torch.cuda.get_device_properties(0).total_memory
+    torch.cuda.set_per_process_memory_fraction(4e9 / total_bytes)
+    layers = (nn.Linear(WIDTH, WIDTH), nn.Unflatten(1, (WIDTH, 1, 1)), nn.Upsample(512), nn.Tanh())
+    pooling = (nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(WIDTH, CLASSES))
+    return nn.Sequential(*layers, *pooling), make_batch
+
+
 def convolving():
     layers = (nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, CLASSES, 6), nn.Flatten())
     return nn.Sequential(*layers), lambda size: (torch.randn(size, 3, 8, 8), make_batch(size)[1])
