@@ -42,7 +42,7 @@ def scripted(monkeypatch):
 def forked(monkeypatch):
     """Its `planted` is code to run at the start of each worker."""
     context, options = multiprocessing.get_context("forkserver"), SimpleNamespace(planted="")
-    context.set_forkserver_preload(forked_workers.PRELOADED)
+    context.set_forkserver_preload(["tests.bench.preloaded"])
 
     @contextmanager
     def child(command, *, env, **_):

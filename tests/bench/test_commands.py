@@ -29,10 +29,10 @@ def test_a_step_of_a_known_length_gives_every_figure(iopath, tmp_path):
     assert "top kernels" in (tmp_path / "r.md").read_text()
 
 
-def test_a_trace_does_not_replace_the_model(iopath, tmp_path):
+def test_a_trace_does_not_replace_the_model(cli, tmp_path):
     model = shutil.copy(small("").rstrip(":"), tmp_path / "model.py")
     before = model.read_text()
-    outcome = iopath("bench", "train", "--model=model.py:paced", "--trace=model.py", *ON_THE_CPU)
+    outcome = cli("bench", "train", "--model=model.py:paced", "--trace=model.py", *ON_THE_CPU)
     outcome.assert_error(2, "cannot write")
     assert model.read_text() == before
 

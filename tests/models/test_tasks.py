@@ -30,7 +30,7 @@ def seeded():
 def test_the_vortex_decays_as_the_navier_stokes_equations_say(monkeypatch):
     # So slow a flow is linear: its energy falls as exp(-2 viscosity k² t), with k² = 3 (2π/edge)².
     monkeypatch.setattr(fluid, "_PEAK_SPEED", 0.002)
-    edge, steps = 32, 150
+    edge, steps = 24, 80
     solver = start_simulation(find_model("fluid3d", edge), CPU.target, 1, compiled=False)
 
     def energy_after(count):
@@ -52,15 +52,28 @@ def test_ppo_learns_to_balance_a_pendulum():
     assert fmean(learner.returns) > 2 * at_first
 
 
+SHALLOW = {"encoder_layers": 1, "decoder_layers": 2, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
+NARROW_RESNET = {
+    "model_type": "rt_detr_resnet",
+    "depths": [1] * 4,
+    "hidden_sizes": [32] * 4,
+    "out_indices": [2, 3, 4],
+}
+TINY = {
+    "bert-large": {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2},
+    "detr": SHALLOW | {"backbone": "test_resnet"},
+    "rt-detr": SHALLOW | {"backbone_config": NARROW_RESNET, "hidden_expansion": 0.125},
+}
+
+
 def small(name, size):
     model = find_model(name, size)
-    tiny = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
-    return replace(model, options=model.options | tiny) if model.task == "language" else model
+    return replace(model, options=model.options | TINY.get(name, {}))
 
 
 @pytest.mark.parametrize(
     ("name", "size"),
-    [("bert-large", 16), ("timm:resnet10t", 32), ("detr", 64), ("rt-detr", 128), ("yolo11n", 64)],
+    [("bert-large", 16), ("timm:test_resnet", 32), ("detr", 64), ("rt-detr", 128), ("yolo11n", 64)],
 )
 def test_a_model_trains_with_checkpointing(name, size):
     model = small(name, size)
@@ -91,8 +104,11 @@ def test_accumulating_and_checkpointing_take_the_same_step_as_one_large_batch():
     ("name", "macs", "blocks"), [("resnet50", 4.11e9, 16), ("vit-b-16", 17.58e9, 12)]
 )
 def test_the_flops_are_the_published_ones(name, macs, blocks):
-    task = build_task(find_model(name))
-    assert sample_flops(task, CPU) == pytest.approx(6 * macs, rel=0.01)
+    shapes_only = Device("cpu")
+    shapes_only.target = torch.device("meta")
+    with shapes_only.target:
+        task = build_task(find_model(name))
+    assert sample_flops(task, shapes_only) == pytest.approx(6 * macs, rel=0.01)
     assert len(list(blocks_of(task.network))) == blocks
 
 

@@ -6,10 +6,6 @@ import tempfile
 
 from iopath_bench.process.__main__ import main
 
-PRELOADED = [
-    *("pytest", "torch._dynamo", "torchvision", "scipy.special"),
-    *("iopath_bench.bench.worker.session", __name__),
-]
 _RANKS = "--nproc-per-node="
 
 

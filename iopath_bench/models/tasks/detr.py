@@ -30,7 +30,8 @@ def build(model: Model) -> Task:
         boxes = box_convert(output.pred_boxes.float().gather(1, queries), "cxcywh", "xyxy")
         return scores.cpu(), (model.input_size * boxes).cpu()
 
-    config = AutoConfig.for_model(model.builders["torch"], num_labels=model.class_count)
+    options: dict[str, Any] = {"num_labels": model.class_count, **model.options}
+    config = AutoConfig.for_model(model.builders["torch"], **options)
     return Task(
         network=AutoModelForObjectDetection.from_config(config),
         make_batch=make_batch,

@@ -216,13 +216,13 @@ def test_an_interrupt_that_does_not_wake_the_main_thread_keeps_what_had_ended(lo
     assert (0 < case.completed_count < 10_000, case.failures) == (True, ())
 
 
-def test_llmperfs_flags_give_llmperfs_files(iopath, address, tmp_path):
+def test_llmperfs_flags_give_llmperfs_files(cli, address, tmp_path):
     flags = (
         "--model a/b --mean-input-tokens 40 --stddev-input-tokens 5 --mean-output-tokens 4 "
         "--stddev-output-tokens 0 --max-num-completed-requests 3 --timeout 600 "
         "--num-concurrent-requests 1 --results-dir out --llm-api openai --metadata site=lab"
     )
-    assert iopath("bench", "llm", "--base-url", address, *flags.split()).code == 0
+    assert cli("bench", "llm", "--base-url", address, *flags.split()).code == 0
     summary, [response, *_] = (
         json.loads((tmp_path / f"out/a-b_40_4_{name}.json").read_text())
         for name in ("summary", "individual_responses")

@@ -138,7 +138,7 @@ def test_every_operator_gives_the_right_result(forked, tmp_path):
 
 
 def test_a_wrong_result_fails_and_a_crash_costs_one_case(forked, tmp_path):
-    forked.planted = (
+    forked.planted = NO_FLUSH + (
         "import os, torch\n"
         "gelu = torch.nn.functional.gelu\n"
         "torch.nn.functional.gelu = lambda x: 1.001 * gelu(x)\n"
