@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from iopath_bench.bench.record.models import Runtime
 from iopath_bench.bench.worker.session import Session
-from iopath_bench.core.errors import UnsupportedError
+from iopath_bench.core.errors import InputError, UnsupportedError
 from iopath_bench.models.device import Device
 from iopath_bench.models.tasks import Task
 from iopath_bench.models.unified_memory import cuda_cap_bytes
@@ -42,7 +42,8 @@ def _settings(provider: str) -> dict[str, object]:
 def _quantise(network: nn.Module, calibration: Iterable[Tensor], channel: Channel) -> str:
     """Returns the file, which lies in the worker's own temporary folder."""
     batches = iter(calibration)
-    first = next(batches)
+    if (first := next(batches, None)) is None:
+        raise InputError("no calibration image could be decoded.")
     batches = chain([first], batches)
 
     def get_next() -> dict[str, Any] | None:
@@ -101,7 +102,7 @@ class OnnxRuntime:
         return onnxruntime.InferenceSession(self._path, options, self._providers, settings)
 
     def predict(self, inputs: Tensor) -> Tensor:
-        self._runtime = self._runtime or self._describe(inputs[:1])
+        self._last_sample = inputs[:1]  # described afterwards, outside the window that is sampled
         return torch.from_numpy(self._engine.run([_OUTPUT], {_INPUT: inputs.numpy()})[0])
 
     def bind(self, inputs: Tensor) -> Callable[[], None]:
@@ -122,9 +123,10 @@ class OnnxRuntime:
 
     def figures(self) -> dict[str, Any]:
         """PyTorch's count of the GPU's memory would miss all of this."""
-        if self._runtime and self._runtime.provider == _CPU:
-            return {"runtime": self._runtime, **Device("cpu").peak_memory()}
-        return {"runtime": self._runtime, "device_name": self._device.name}
+        runtime = self._runtime or self._describe(self._last_sample)
+        if runtime.provider == _CPU:
+            return {"runtime": runtime, **Device("cpu").peak_memory()}
+        return {"runtime": runtime, "device_name": self._device.name}
 
     def _describe(self, inputs: Tensor) -> Runtime:
         """From a profile of one run: a provider that lacks int8 kernels falls back in silence."""
