@@ -138,12 +138,12 @@ def test_every_operator_gives_the_right_result(forked, tmp_path):
 
 
 def test_a_wrong_result_fails_and_a_crash_costs_one_case(forked, tmp_path):
-    forked.planted = NO_FLUSH + (
+    forked.planted = (
         "import os, torch\n"
         "gelu = torch.nn.functional.gelu\n"
         "torch.nn.functional.gelu = lambda x: 1.001 * gelu(x)\n"
         "torch.cos = lambda x: os.abort()"
-    )
+    ) + NO_FLUSH
     record = operators(tmp_path, ["gelu", "cos", "add"])
     gelu, cos, add = record.benchmarks
     assert (gelu.is_correct, add.is_correct, record.status) == (False, True, "fail")
