@@ -116,7 +116,7 @@ def summary(cases: Sequence[ModelCase], settings: BenchSettings) -> Iterator[Fin
         return case.warm_up_steps is not None and case.warm_up_steps < wanted
 
     if count := sum(map(is_barely_warm, cases)):
-        message = f"its time limit cut it short in {units.count(count, 'case')}."
+        message = f"it hit its time limit in {units.count(count, 'case')}."
         yield note("bench.short-warm-up", "warm-up", message, "raise bench.warm_up_s in a profile.")
     if count := sum(map(_is_host_bound, cases)):
         message = (

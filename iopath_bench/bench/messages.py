@@ -67,7 +67,7 @@ class UsingGpu(Message, frozen=True):
     address: str | None
 
 
-class WasTimed(Message, frozen=True):
+class TimedWindow(Message, frozen=True):
     """An interval on the run's clock, whose samples belong to the case."""
 
     start_s: float

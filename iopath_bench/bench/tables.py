@@ -15,12 +15,12 @@ Row = tuple[str, Any, str]
 """Its name, what its columns read, and a remark."""
 
 
-def column(path: str, say: Callable[[Any], str] = units.number) -> Column:
+def column(path: str, to_text: Callable[[Any], str] = units.number) -> Column:
     """`path` is a field, or a field of one, such as `telemetry.power_w`."""
 
     def cell(item: object) -> str | None:
         value = reduce(lambda part, name: getattr(part, name, None), path.split("."), item)
-        return None if value is None else say(value)
+        return None if value is None else to_text(value)
 
     return cell
 

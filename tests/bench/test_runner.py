@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from iopath_bench import InputError, Listener, bench, bench_ops, save_record
 from iopath_bench.bench.kinds.model_kind import model_kind
 from iopath_bench.bench.measure import attempt
-from iopath_bench.bench.messages import Measured, Soaked, UsingGpu, WasTimed
+from iopath_bench.bench.messages import Measured, Soaked, TimedWindow, UsingGpu
 from iopath_bench.bench.record.models import ModelCase, SoakPoint
 from iopath_bench.bench.report import cases_view
 from iopath_bench.bench.runner import Runner
@@ -197,7 +197,7 @@ def sampled_gpu(monkeypatch):
 @pytest.mark.parametrize(("name", "watts", "others"), [("A GPU", 400, 1), (None, None, None)])
 def test_telemetry_is_of_the_timed_windows_alone(scripted, sampled_gpu, name, watts, others):
     """With no name, the case fell back to the CPU."""
-    windows = [UsingGpu("0000:01:00.0"), WasTimed(10, 12), WasTimed(15, 18)]
+    windows = [UsingGpu("0000:01:00.0"), TimedWindow(10, 12), TimedWindow(15, 18)]
     scripted(lambda job: [*windows, timed(job, device_name=name)], **TWO_GPUS)
     [case] = bench("train", "resnet18", profile=quick(device="auto")).benchmarks
     seen = case.telemetry
@@ -206,7 +206,7 @@ def test_telemetry_is_of_the_timed_windows_alone(scripted, sampled_gpu, name, wa
 
 
 def test_windows_of_one_sample_each_have_power_and_utilisation(scripted, sampled_gpu):
-    windows = [UsingGpu("0000:01:00.0"), WasTimed(8.9, 9.1), WasTimed(9.9, 10.1)]
+    windows = [UsingGpu("0000:01:00.0"), TimedWindow(8.9, 9.1), TimedWindow(9.9, 10.1)]
     scripted(lambda job: [*windows, timed(job, 450.0, device_name="A GPU")], **TWO_GPUS)
     [case] = bench("train", "resnet18", profile=quick(device="auto")).benchmarks
     seen = case.telemetry
@@ -217,7 +217,7 @@ def test_windows_of_one_sample_each_have_power_and_utilisation(scripted, sampled
 def test_a_soak_that_dies_keeps_its_points_each_with_its_own_samples(scripted, sampled_gpu):
     def script(_job):
         for start_s in (0, 10, 20):
-            yield WasTimed(start_s, start_s + 9)
+            yield TimedWindow(start_s, start_s + 9)
             memory = {"host_memory_bytes": 1, "device_memory_bytes": 1}
             yield Soaked(SoakPoint(time_s=start_s + 9, samples_per_s=5, **memory))
         raise MeasurementError("it crashed.")

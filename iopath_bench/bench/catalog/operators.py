@@ -16,7 +16,7 @@ FAMILIES: dict[str, Family] = {
     **dict.fromkeys(("host2device", "device2host"), "transfer"),
     **dict.fromkeys(("all_reduce", "all_gather", "reduce_scatter", "all_to_all"), "collective"),
 }
-PRODUCTS = {op for op, family in FAMILIES.items() if family in ("gemm", "attention")}
+MATMULS = {op for op, family in FAMILIES.items() if family in ("gemm", "attention")}
 OVER_A_LINK = {op for op, family in FAMILIES.items() if family in ("transfer", "collective")}
 _ROWS = ("batch_size", "dim_size")
 SIZES: dict[Family, tuple[str, ...]] = {

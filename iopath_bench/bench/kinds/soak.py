@@ -160,18 +160,18 @@ def _view(cases: list[SoakCase]) -> Iterator[Block]:
 
 
 def _row(slope: Slope) -> list[str]:
-    name, say = _SERIES[slope.series]
+    name, to_text = _SERIES[slope.series]
     changes = (slope.per_hour, slope.interval.low, slope.interval.high)
-    per_hour, low, high = (f"{'-' if one < 0 else '+'}{say(abs(one))}" for one in changes)
-    return [name, say(slope.mean), per_hour, f"{low} to {high}"]
+    per_hour, low, high = (f"{'-' if one < 0 else '+'}{to_text(abs(one))}" for one in changes)
+    return [name, to_text(slope.mean), per_hour, f"{low} to {high}"]
 
 
 def _series(case: SoakCase, field: str) -> Series:
-    name, say = _SERIES[field]
+    name, to_text = _SERIES[field]
     points = ((point.time_s, getattr(point, field)) for point in case.points)
     means = columns.looking_back(columns.means(0, case.points[-1].time_s, points))
     top = max(filter(None, means), default=1)
-    return Series(name, [value and value / top for value in means], f"0 to {say(top)}")
+    return Series(name, [value and value / top for value in means], f"0 to {to_text(top)}")
 
 
 KIND = model_kind(

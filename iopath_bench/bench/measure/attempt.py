@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
-from iopath_bench.bench.messages import Measured, RunCase, Soaked, UsingGpu, WasTimed
+from iopath_bench.bench.messages import Measured, RunCase, Soaked, TimedWindow, UsingGpu
 from iopath_bench.bench.record.cases import Case, Telemetry
 from iopath_bench.bench.record.models import ModelCase, SoakPoint
 from iopath_bench.bench.runner import Runner
@@ -39,7 +39,7 @@ class Attempt(Generic[M]):
         self._runner, self._case = runner, case
         self._ranks = case.rank_count if is_distributed else None
         self._sampler, self._stack = Sampler(runner.run.now), ExitStack()
-        self._windows: list[WasTimed] = []
+        self._windows: list[TimedWindow] = []
         self._measured: Any = None
         self._card: gpu.Card | None = None
         self._other_processes: int | None = None
@@ -55,7 +55,7 @@ class Attempt(Generic[M]):
             match event:
                 case UsingGpu(str(address)):
                     self._use_gpu(address)
-                case WasTimed():
+                case TimedWindow():
                     self._windows.append(event)
                     if self._card and (count := self._card.other_process_count()) is not None:
                         self._other_processes = max(self._other_processes or 0, count)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from PIL import Image
 from torch import Tensor, nn
 
-from iopath_bench.bench.messages import RunCase, WasTimed
+from iopath_bench.bench.messages import RunCase, TimedWindow
 from iopath_bench.bench.record.models import AccuracyCase, Tier
 from iopath_bench.bench.worker.engines import Engine, load_engine
 from iopath_bench.bench.worker.labels import Labelled, Labels
@@ -49,7 +49,7 @@ def run(case: AccuracyCase, job: RunCase, channel: Channel) -> AccuracyCase:
         _classified(tier, len(files), batches(files, case.batch_size or 1), engine)
         for tier, files in zip(case.tiers, images, strict=True)
     )
-    channel.send(WasTimed(began_s, session.now()))
+    channel.send(TimedWindow(began_s, session.now()))
     return replace(case, tiers=tiers, class_names=tuple(labels.seen.items()), **engine.figures())
 
 

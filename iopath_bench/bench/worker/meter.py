@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from iopath_bench.bench.messages import Measured, RunCase, WasTimed
+from iopath_bench.bench.messages import Measured, RunCase, TimedWindow
 from iopath_bench.bench.record.models import Kernel, ModelCase, TrainCase
 from iopath_bench.core import units
 from iopath_bench.core.errors import MeasurementError
@@ -43,15 +43,16 @@ class Work:
 
 class Meter:
     def __init__(
-        self, job: RunCase, channel: Channel, agree: Callable[[float], float] = float
+        self, job: RunCase, channel: Channel, broadcast: Callable[[float], float] = float
     ) -> None:
-        """`agree` gives every rank one rank's time, so that all take as many steps."""
-        self.job, self.settings, self.channel, self._agree = job, job.settings, channel, agree
+        """`broadcast` gives every rank one rank's time, so that all take as many steps."""
+        self.job, self.settings, self.channel = job, job.settings, channel
+        self._broadcast = broadcast
         self.first_step_s: float | None = None
         self.warm_up_steps = 0
 
     def now(self) -> float:
-        return self._agree(round(time.monotonic() - self.job.clock_origin_s, 6))
+        return self._broadcast(round(time.monotonic() - self.job.clock_origin_s, 6))
 
     def warm_up(self, work: Work, count: int) -> None:
         """The first step can compile for minutes, so the time allowed starts after it."""
@@ -94,7 +95,7 @@ class Meter:
             )
             doing = f"timing repeat {number} of {self.settings.repeats}{rate_text}"
             windows.append(last := self.window(work, doing))
-            self.channel.send(WasTimed(last.start_s, last.end_s))
+            self.channel.send(TimedWindow(last.start_s, last.end_s))
         rates = tuple(one.samples_per_s for one in windows)
         samples = sum(step.samples for one in windows for step in one.steps)
         rate = samples / sum(one.end_s - one.start_s for one in windows)

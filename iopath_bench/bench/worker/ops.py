@@ -7,7 +7,7 @@ from statistics import fmean, median, quantiles
 import torch
 from msgspec.structs import replace
 
-from iopath_bench.bench.catalog.operators import FAMILIES, PRODUCTS, SIZES
+from iopath_bench.bench.catalog.operators import FAMILIES, MATMULS, SIZES
 from iopath_bench.bench.messages import Measured, RunOps
 from iopath_bench.bench.record.operators import PRECISIONS, OpCase
 from iopath_bench.bench.worker.operators import PREPARE, Prepared, exact
@@ -30,7 +30,7 @@ def run_ops(job: RunOps, channel: Channel) -> None:
     is_collective = FAMILIES[job.cases[0].op] == "collective"
     device = open_device(job.cases[0].device, job, channel, is_collective)
     ranks = Ranks(device, channel) if is_collective else None
-    timer = _Timer(device, job.settings.ops.case_s, ranks.agree if ranks else float)
+    timer = _Timer(device, job.settings.ops.case_s, ranks.broadcast if ranks else float)
     for case in job.cases:
         channel.progress(f"timing {case.op}", f"{case.dtype} {case.shape}")
         try:
@@ -44,17 +44,17 @@ def run_ops(job: RunOps, channel: Channel) -> None:
             case = replace(case, skipped=failure.message, is_out_of_memory=is_out_of_memory)
         channel.send(Measured(replace(case, attempts=1, device_name=device.name)))
     if ranks:
-        ranks.vote()
+        ranks.barrier()
 
 
 def _measure(case: OpCase, device: Device, timer: "_Timer", ranks: Ranks | None) -> OpCase:
     family = FAMILIES[case.op]
-    if case.op in PRODUCTS:
+    if case.op in MATMULS:
         device.use(PRECISIONS[case.dtype])
     sizes = tuple(int(case.arguments[name]) for name in SIZES[family])
     prepared = PREPARE[family](case, sizes, device)
     error = _relative_error(prepared, device)
-    if case.op in PRODUCTS:
+    if case.op in MATMULS:
         timer.rest()
     times_s, hosts_s = timer.time(prepared.run)
     if device.is_cpu and family != "collective" and case.op != "chain_fused":
@@ -76,7 +76,7 @@ def _measure(case: OpCase, device: Device, timer: "_Timer", ranks: Ranks | None)
         bus_bytes=prepared.bus_bytes,
         rank_latencies_s=each_rank_s,
         relative_error=error,
-        is_correct=ranks.vote(is_correct) if ranks else is_correct,
+        is_correct=ranks.all_true(is_correct) if ranks else is_correct,
     )
 
 
@@ -92,9 +92,9 @@ def _relative_error(prepared: Prepared, device: Device) -> float | None:
 
 
 class _Timer:
-    def __init__(self, device: Device, case_s: float, agree: Callable[[float], float]) -> None:
-        """`agree` gives every rank one rank's value, so that all make as many calls."""
-        self._device, self._case_s, self._agree = device, case_s, agree
+    def __init__(self, device: Device, case_s: float, broadcast: Callable[[float], float]) -> None:
+        """`broadcast` gives every rank one rank's value, so that all make as many calls."""
+        self._device, self._case_s, self._broadcast = device, case_s, broadcast
         size = max(_MIN_FLUSH_BYTES[device.is_cpu], 2 * device.cache_bytes)
         size = min(size, _MAX_CPU_FLUSH_BYTES) if device.is_cpu else size
         self._flush = torch.empty(size // 4, dtype=torch.int32, device=device.target)
@@ -109,7 +109,7 @@ class _Timer:
         began_s = time.perf_counter()
         self._calls(run, 2)
         each_s = (time.perf_counter() - began_s) / 2
-        count = int(self._agree(min(max(self._case_s / each_s, _MIN_REPEATS), _MAX_REPEATS)))
+        count = int(self._broadcast(min(max(self._case_s / each_s, _MIN_REPEATS), _MAX_REPEATS)))
         for _ in range(int(_WARM_UP_SHARE * count)):
             run()
         return self._calls(run, count)
@@ -133,7 +133,7 @@ class _Timer:
 
     def _on_the_host(self, run: Callable[[], object]) -> float:
         self._flush.add_(1)  # a plain fill would go round the cache
-        self._agree(0)
+        self._broadcast(0)
         began_s = time.perf_counter()
         run()
         return time.perf_counter() - began_s

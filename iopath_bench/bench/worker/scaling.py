@@ -57,12 +57,12 @@ def _rate_alone(case: ScalingCase, session: Session, each: int) -> float | None:
         fits = True
     except torch.OutOfMemoryError:
         fits = False
-    if not session.ranks.vote(fits):
+    if not session.ranks.all_true(fits):
         return None
 
     def step() -> None:
         own.step()
-        session.ranks.vote()
+        session.ranks.barrier()
 
     session.warm_up(work := Work(step, each * case.ranks), session.settings.train_warm_up_steps)
     return session.window(work, "timing each rank alone").samples_per_s
@@ -82,10 +82,10 @@ def _save_and_kill_a_rank(
     session.device.synchronize()
     began_s = time.monotonic()
     shared.save(str(folder))
-    ranks.vote()
+    ranks.barrier()
     channel.send(Measured(replace(case, checkpoint_s=time.monotonic() - began_s)))
     (folder / f"{ranks.rank}.sum").write_text(str(_fingerprint(shared.module)))
-    ranks.vote()
+    ranks.barrier()
     if ranks.rank == ranks.count - 1:
         (folder / _KILLED_AT).write_text(str(time.monotonic()))
         os.kill(os.getpid(), signal.SIGKILL)
@@ -95,9 +95,9 @@ def _save_and_kill_a_rank(
 def _recover(case: ScalingCase, shared: Distributed, ranks: Ranks, folder: Path) -> ScalingCase:
     shared.load(str(folder))
     saved = (folder / f"{ranks.rank}.sum").read_text()
-    if not ranks.vote(_fingerprint(shared.module) == float(saved)):
+    if not ranks.all_true(_fingerprint(shared.module) == float(saved)):
         raise MeasurementError("the weights that were loaded are not those that were saved.")
     shared.work.require_finite()
-    ranks.vote()
+    ranks.barrier()
     killed_at_s = float((folder / _KILLED_AT).read_text())
     return replace(case, recovery_s=time.monotonic() - killed_at_s)

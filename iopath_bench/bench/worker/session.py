@@ -42,10 +42,10 @@ class Ranks:
         channel.progress("joining the other ranks")
         store = f"file://{os.path.join(tempfile.gettempdir(), 'ranks')}"
         dist.init_process_group(self.backend, store, rank=self.rank, world_size=self.count)
-        # On the CPUs, so that agreeing does not wait for a GPU's queue.
+        # On the CPUs, so that these do not wait for a GPU's queue.
         self._hosts: Any = dist.new_group(backend="gloo")
 
-    def agree(self, value: float) -> float:
+    def broadcast(self, value: float) -> float:
         """Rank 0's."""
         shared = torch.tensor(value, dtype=torch.float64)
         dist.broadcast(shared, 0, self._hosts)
@@ -56,11 +56,13 @@ class Ranks:
         dist.all_gather(values, torch.tensor(value, dtype=torch.float64), self._hosts)
         return list(map(float, values))
 
-    def vote(self, is_so: bool = True) -> bool:
-        """Whether all say so. It is also a barrier."""
-        votes = torch.tensor(int(is_so))
-        dist.all_reduce(votes, dist.ReduceOp.MIN, self._hosts)
-        return bool(votes)
+    def all_true(self, value: bool) -> bool:
+        shared = torch.tensor(int(value))
+        dist.all_reduce(shared, dist.ReduceOp.MIN, self._hosts)
+        return bool(shared)
+
+    def barrier(self) -> None:
+        self.all_true(True)
 
 
 class Session(Meter):
@@ -72,7 +74,7 @@ class Session(Meter):
         self.device.use("fp32" if case.precision == "int8" else case.precision)
         if is_a_rank:
             self.ranks = Ranks(self.device, channel)
-        super().__init__(job, channel, self.ranks.agree if is_a_rank else float)
+        super().__init__(job, channel, self.ranks.broadcast if is_a_rank else float)
         self.method = Method(
             precision=case.precision,
             optimizer=self.model.optimizer,

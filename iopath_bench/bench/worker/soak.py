@@ -6,7 +6,7 @@ from contextlib import suppress
 import psutil
 from msgspec.structs import replace
 
-from iopath_bench.bench.messages import RunCase, Soaked, WasTimed
+from iopath_bench.bench.messages import RunCase, Soaked, TimedWindow
 from iopath_bench.bench.record.models import SoakCase, SoakPoint
 from iopath_bench.bench.worker.session import Session
 from iopath_bench.core import units
@@ -29,7 +29,7 @@ def run(case: SoakCase, job: RunCase, channel: Channel) -> SoakCase:
         timed = session.window(work, f"soaking for {units.duration(planned_s)}", window)
         work.require_finite()
         rate, elapsed_s = timed.samples_per_s, timed.end_s - began_s
-        channel.send(WasTimed(timed.start_s, timed.end_s))
+        channel.send(TimedWindow(timed.start_s, timed.end_s))
         del timed  # its steps are no part of the memory that is watched
         point = SoakPoint(
             time_s=elapsed_s,

@@ -90,7 +90,7 @@ def _pipeline(session: Session, task: Task, batch_each: int) -> Distributed:
 
     device, ranks, blocks = session.device, session.ranks, list(blocks_of(task.network))
     if task.criterion is None or len(blocks) < ranks.count:
-        raise UnsupportedError("only a chain of blocks, with its loss apart, can be pipelined.")
+        raise UnsupportedError("a pipeline needs a block for each rank, and a separate loss.")
     names = {module: name for name, module in task.network.named_modules()}
     firsts = (blocks[len(blocks) * stage // ranks.count] for stage in range(1, ranks.count))
     cuts = {names[block]: SplitPoint.BEGINNING for block in firsts}

@@ -88,8 +88,7 @@ class Trainer:
         tf.test.experimental.sync_devices()
 
 
-def make_trainer(model: Model, *, use_gpu: bool) -> Trainer:
-    return Trainer(model, use_gpu=use_gpu)
+make_trainer = Trainer
 
 
 def _gpu_details() -> dict[str, Any]:

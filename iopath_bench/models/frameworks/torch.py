@@ -58,5 +58,4 @@ class Trainer:
         self._device.synchronize()
 
 
-def make_trainer(model: Model, *, use_gpu: bool) -> Trainer:
-    return Trainer(model, use_gpu=use_gpu)
+make_trainer = Trainer

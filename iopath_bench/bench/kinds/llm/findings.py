@@ -68,7 +68,7 @@ def _on_the_load(case: LlmCase, settings: LlmSettings) -> Iterator[Finding]:
         )
         yield Finding("llm.prefix-cache-unknown", "warn", case.load, message, fix)
     if len(case.requests) + case.unfinished_count < (case.concurrency or 0):
-        message = f"only {units.count(len(case.requests), 'request')} went at once."
+        message = f"only {units.count(len(case.requests), 'request')} ran concurrently."
         fix = "give more --requests than the concurrency."
         yield Finding("llm.few-requests", "warn", case.load, message, fix)
 

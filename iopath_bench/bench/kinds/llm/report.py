@@ -36,7 +36,7 @@ def headline(cases: Sequence[LlmCase]) -> str:
 
 
 def view(cases: Sequence[LlmCase]) -> Iterator[Block]:
-    knee = "← knee: more adds only waiting"
+    knee = "← knee: more only adds latency"
     yield table("load", [(case.load, case, knee * case.is_knee) for case in cases], _TOTALS)
     if rows := [
         (f"{case.load}, {name}", spread, "")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from iopath_bench.bench.catalog.accelerators import find_accelerator
-from iopath_bench.bench.catalog.operators import FAMILIES, OVER_A_LINK, PRODUCTS
+from iopath_bench.bench.catalog.operators import FAMILIES, MATMULS, OVER_A_LINK
 from iopath_bench.bench.judge import tally
 from iopath_bench.bench.record.operators import PRECISIONS, Bound, OpCase
 from iopath_bench.bench.settings import BenchSettings
@@ -36,7 +36,7 @@ class Roofs:
 
 def roofs_of(cases: Sequence[OpCase]) -> Roofs:
     local = [one for one in cases if one.latency_s and one.op not in OVER_A_LINK]
-    products = [one for one in local if one.op in PRODUCTS]
+    products = [one for one in local if one.op in MATMULS]
     dtypes = dict.fromkeys(case.dtype for case in products)
     if card := find_accelerator(local[0].device_name if local else None):
         peaks = {
@@ -69,7 +69,7 @@ def _bounded(case: OpCase, roofs: Roofs) -> OpCase:
     shares: dict[Bound, float] = {}
     if roofs.bytes_per_s:
         shares["memory"] = case.bytes_per_s / roofs.bytes_per_s
-    if case.op in PRODUCTS and case.flops_per_s and (roof := roofs.flops_per_s.get(case.dtype)):
+    if case.op in MATMULS and case.flops_per_s and (roof := roofs.flops_per_s.get(case.dtype)):
         shares["compute"] = case.flops_per_s / roof
     bound = max(shares, key=shares.__getitem__) if shares and roofs.are_independent else None
     if (
@@ -91,7 +91,7 @@ def findings(case: OpCase, _settings: BenchSettings) -> Iterator[Finding]:
         yield Finding("ops.wrong-result", "fail", case.label, f"its result is {gap}.", fix)
     elif (share := case.peak_fraction or 0) > 1:
         message = f"it reads {units.percent(share)} of the vendor's peak."
-        fix = "a cache served it: try a larger shape."
+        fix = "its data probably came from a cache: try a larger shape."
         yield Finding("ops.beyond-peak", "warn", case.label, message, fix)
 
 

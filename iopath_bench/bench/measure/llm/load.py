@@ -20,7 +20,7 @@ from iopath_bench.bench.record.llm import Client, LlmCase, Request
 from iopath_bench.bench.settings import LlmSettings
 from iopath_bench.core import redaction
 
-_PULSE_S, _WAKE_S = 0.01, 0.2
+_HEARTBEAT_S, _WAKE_S = 0.01, 0.2
 _STAGGER_S = 0.002  # requests that all began at once would queue in this client
 _MAX_FAILURES_WITHOUT_SUCCESS = 20
 
@@ -75,9 +75,9 @@ def _run_on_a_thread(main: Coroutine[Any, Any, None]) -> None:
 
 
 def p90_by_time(lags_s: list[float]) -> float | None:
-    """By count, a stall would be one pulse among hundreds, however much of the load it took."""
+    """By count, a stall would be one heartbeat among hundreds, however much of the load it took."""
     lags_s = sorted(lags_s)
-    elapsed_s = list(accumulate(_PULSE_S + lag_s for lag_s in lags_s))
+    elapsed_s = list(accumulate(_HEARTBEAT_S + lag_s for lag_s in lags_s))
     return lags_s[bisect_left(elapsed_s, 0.9 * elapsed_s[-1])] if lags_s else None
 
 
@@ -96,13 +96,13 @@ class _Load:
         keep: Callable[[LlmCase], None],
     ) -> None:
         """A load that is interrupted is kept too."""
-        cpu_before_s, pulse = time.thread_time(), asyncio.create_task(self._pulse(progress))
+        cpu_before_s, heartbeat = time.thread_time(), asyncio.create_task(self._heartbeat(progress))
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(limit_s), asyncio.TaskGroup() as tasks:
                     await (self._closed if self._case.concurrency else self._open)(tasks)
         finally:
-            pulse.cancel()
+            heartbeat.cancel()
             keep(self._result(time.monotonic() - self._began, time.thread_time() - cpu_before_s))
 
     def _result(self, duration_s: float, cpu_s: float) -> LlmCase:
@@ -148,11 +148,11 @@ class _Load:
             tasks.create_task(self._ask(body, min(due, time.monotonic())))
             due += self._prompts.random.expovariate(self._case.rate_per_s or 1)
 
-    async def _pulse(self, progress: Callable[[str], None]) -> None:
+    async def _heartbeat(self, progress: Callable[[str], None]) -> None:
         """Each token is stamped when this loop gets to it, so its lateness is their error."""
         while True:
             before = time.monotonic()
-            await asyncio.sleep(_PULSE_S)
-            self._lags_s.append(time.monotonic() - before - _PULSE_S)
+            await asyncio.sleep(_HEARTBEAT_S)
+            self._lags_s.append(time.monotonic() - before - _HEARTBEAT_S)
             if len(self._lags_s) % 50 == 0:
                 progress(f"{len(self._done)} of {self._count} requests")

@@ -1,4 +1,4 @@
-"""Static int8 through ONNX Runtime, and an account of what it then really runs."""
+"""Static int8 through ONNX Runtime, and which operators it then really runs."""
 
 import json
 import os
@@ -26,8 +26,8 @@ from iopath_bench.process.channel import Channel
 _INPUT, _OUTPUT = "input", "output"
 _TENSORRT, _CUDA, _CPU = (f"{name}ExecutionProvider" for name in ("Tensorrt", "CUDA", "CPU"))
 _INT8_CONVOLUTIONS = ("QLinearConv", "ConvInteger")
-_INT8_PRODUCTS = ("QLinearMatMul", "QGemm", "MatMulInteger", "MatMulIntegerToFloat")
-_FLOAT_PRODUCTS = ("MatMul", "Gemm", "FusedMatMul", "FusedGemm")
+_INT8_MATMULS = ("QLinearMatMul", "QGemm", "MatMulInteger", "MatMulIntegerToFloat")
+_FLOAT_MATMULS = ("MatMul", "Gemm", "FusedMatMul", "FusedGemm")
 _FLOAT_CONVOLUTIONS = ("Conv", "FusedConv", "NhwcConv", "NhwcFusedConv")
 
 
@@ -147,8 +147,8 @@ class OnnxRuntime:
             nodes={" ".join(key): n for key, n in nodes.most_common()},
             int8_convolutions=None if provider == _TENSORRT else count(_INT8_CONVOLUTIONS),
             float_convolutions=count(_FLOAT_CONVOLUTIONS),
-            int8_products=count(_INT8_PRODUCTS),
-            float_products=count(_FLOAT_PRODUCTS),
+            int8_products=count(_INT8_MATMULS),
+            float_products=count(_FLOAT_MATMULS),
         )
 
 
