@@ -5,7 +5,6 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import Protocol
 
-import msgspec
 from msgspec.structs import replace
 
 from iopath_bench.core.errors import IopathError
@@ -20,7 +19,7 @@ from iopath_bench.pipeline.judge.diagnosis import (
     fixes_to_retry,
     storage_is_capped,
 )
-from iopath_bench.pipeline.messages import Learned, RankJob, TimeReads, TrialDone
+from iopath_bench.pipeline.messages import GpuFound, RankJob, TimeReads, TrialDone
 from iopath_bench.pipeline.ranks import Placement
 from iopath_bench.pipeline.record.feed import MORE_READERS, Feed, Trial
 from iopath_bench.pipeline.record.fixes import Fix
@@ -61,11 +60,9 @@ class Experiment:
         self.cleanup = ExitStack()
         """Closed when the experiment ends."""
         self.stall_timeout_s = profile.saturate.stall_timeout_s
-        self.loaders: Mapping[str, Loader] = {}
-        """The reference loaders that could take the target's place."""
-        self.demands: Mapping[str, Demand] = {}
-        self.mapped_sample_bytes: int | None = None
-        """Where samples are read through a memory map, which the kernel does not count."""
+        self._loaders: Mapping[str, Loader] = {}
+        self._demands: Mapping[str, Demand] = {}
+        self._mapped_sample_bytes: int | None = None
         self._links: PathLinks | None = None
         self._judged: list[Finding] = []
 
@@ -146,6 +143,14 @@ class Experiment:
         self.cleanup.enter_context(taking_turn(self.run, all_cores=True, gpus=gpus, folder=folder))
         self._links = self.cleanup.enter_context(path_links(self.run, self.profile.links))
 
+    def use_catalog(
+        self, loader: Loader, loaders: Mapping[str, Loader], demands: Mapping[str, Demand]
+    ) -> None:
+        """For a catalog model: its loader, those that could replace it, and what GPUs take."""
+        self._loaders, self._demands = loaders, demands
+        if loader.read_pattern == "records":  # the kernel does not count reads through a map
+            self._mapped_sample_bytes = loader.sample_bytes
+
     def follow_disk(self, folder: str) -> None:
         self.run.record.volume = volume = read_volume(folder)
         if volume:
@@ -166,8 +171,8 @@ class Experiment:
             match message:
                 case TrialDone(trial):
                     self._add_trial(trial)
-                case Learned(fields):
-                    self._learn(fields)
+                case GpuFound(address):
+                    self._follow_gpu(address)
             on_message(message)
 
         for launcher, job in self.placement.launches(jobs):
@@ -180,10 +185,9 @@ class Experiment:
                 launcher=launcher,
             )
 
-    def _learn(self, fields: dict[str, object]) -> None:
-        types = {field.name: field.type for field in msgspec.structs.fields(self.feed)}
-        self.update(**{name: msgspec.convert(fields[name], types[name]) for name in fields})
-        if self._links and isinstance(address := fields.get("gpu_address"), str):
+    def _follow_gpu(self, address: str | None) -> None:
+        self.update(consumer="gpu", gpu_address=address)
+        if self._links and address:
             self.update(gpu_local_cpus=tuple(self._links.local_cpus(address)))
             self.sampler.follow_gpu(address)
 
@@ -195,7 +199,7 @@ class Experiment:
             self._links.add_busy_gpu(feed.gpu_address)
         if not feed.starved_is_estimate:  # a watched job keeps its own
             self.run.record.timeline = self.sampler.timeline()
-        evidence = self.sampler.evidence(trial, self.machine, self.mapped_sample_bytes)
+        evidence = self.sampler.evidence(trial, self.machine, self._mapped_sample_bytes)
         self.update(trials=(*feed.trials, replace(trial, evidence=evidence)))
         concluded = self.diagnosis().feed
         # Predictions wait for all the evidence.
@@ -203,7 +207,7 @@ class Experiment:
         self.run.checkpoint()
 
     def diagnosis(self) -> Diagnosis:
-        return diagnose(self.run.record, self.profile, loaders=self.loaders, demands=self.demands)
+        return diagnose(self.run.record, self.profile, loaders=self._loaders, demands=self._demands)
 
     def judge(self, *, save: bool = True) -> None:
         record, diagnosis = self.run.record, self.diagnosis()

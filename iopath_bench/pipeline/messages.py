@@ -8,7 +8,7 @@ from iopath_bench.data.catalog import Loader, ReadPattern
 from iopath_bench.data.messages import Files, FilesChecked
 from iopath_bench.data.record import Cache
 from iopath_bench.models.record import Consumer
-from iopath_bench.pipeline.record.feed import SlowTail, Trial, TrialName
+from iopath_bench.pipeline.record.feed import GpuDecoding, SlowTail, Trial, TrialName
 from iopath_bench.pipeline.record.fixes import Fix
 from iopath_bench.pipeline.settings import SaturateSettings
 from iopath_bench.process.messages import Failed, Job, Message
@@ -102,10 +102,34 @@ class TrialDone(Message, frozen=True):
     trial: Trial
 
 
-class Learned(Message, frozen=True):
-    """Fields of the feed that only the worker can know."""
+class GpuFound(Message, frozen=True):
+    """The step runs on a GPU."""
 
-    fields: dict[str, object]
+    address: str | None
+
+
+class ModelBuilt(Message, frozen=True, kw_only=True):
+    """Each is a field of the feed."""
+
+    framework_version: str
+    device: str | None
+    precision: str | None
+    batch_bytes: int
+    is_pinned: bool | None
+
+
+class CostsTimed(Message, frozen=True):
+    sample_cpu_s: dict[str, float]
+
+
+class GpuDecodingTimed(Message, frozen=True):
+    decoding: GpuDecoding
+
+
+class CacheSet(Message, frozen=True):
+    """The state of the page cache in which a user's loader is judged."""
+
+    cache: Cache | None
 
 
 class FilesRead(Message, frozen=True):

@@ -15,8 +15,10 @@ from iopath_bench.data.messages import Files, FilesListed, ListFiles
 from iopath_bench.pipeline import experiment
 from iopath_bench.pipeline.experiment import Experiment, Target
 from iopath_bench.pipeline.messages import (
-    Learned,
+    CostsTimed,
+    GpuFound,
     LoaderFailed,
+    ModelBuilt,
     OnEveryRank,
     TimeReads,
     TrialDone,
@@ -62,11 +64,14 @@ class Script(Listener):
         elif job.fixes:
             yield from (self._timed("fix", fix.id) for fix in job.fixes)
         else:
-            yield Learned({"gpu_address": GPU, "batch_bytes": 1000})
+            yield ModelBuilt(
+                framework_version="2", device=None, precision=None, batch_bytes=1000, is_pinned=None
+            )
+            yield GpuFound(GPU)
             yield from map(self._timed, VERDICT[1:])
             self._do("costs")
             yield LoaderFailed("gpu", Failed("machine", "nvJPEG did not start.", None))
-            yield Learned({"sample_cpu_s": COSTS})
+            yield CostsTimed(COSTS)
 
     def _timed(self, name, fix=None, readers=None):
         self._do(fix or name)

@@ -12,7 +12,7 @@ from iopath_bench.pipeline.experiment import Experiment, Target
 from iopath_bench.pipeline.judge.diagnosis import reads_in_flight
 from iopath_bench.pipeline.measure.observer import Observer
 from iopath_bench.pipeline.measure.reports import ProbeServer
-from iopath_bench.pipeline.messages import FilesSeen, RankJob, TimeFunction, TimeReads
+from iopath_bench.pipeline.messages import CacheSet, FilesSeen, RankJob, TimeFunction, TimeReads
 from iopath_bench.pipeline.plan import find_demand
 from iopath_bench.pipeline.ranks import place_ranks
 from iopath_bench.pipeline.record.feed import Trial
@@ -74,9 +74,13 @@ class FunctionTarget(Target):
                 self._add_reads(delivered)
 
     def _take(self, message: Message) -> None:
-        if isinstance(message, FilesSeen):
-            self._seen, self._cache = message, self._experiment.feed.cache
-            self._experiment.follow_disk(message.folder)
+        match message:
+            case CacheSet(cache):
+                self._cache = cache
+                self._experiment.update(cache=cache)
+            case FilesSeen():
+                self._seen = message
+                self._experiment.follow_disk(message.folder)
 
     def _add_reads(self, delivered: Trial) -> None:
         experiment, record = self._experiment, self._experiment.run.record

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from iopath_bench.core import redaction
 from iopath_bench.core.errors import IopathError, MeasurementError
@@ -14,9 +14,12 @@ from iopath_bench.data.record import is_local
 from iopath_bench.pipeline.dataset import find_files, require_coverage, scratch_beside
 from iopath_bench.pipeline.experiment import Experiment, Target, more_readers, small_requests
 from iopath_bench.pipeline.messages import (
+    CostsTimed,
     Data,
     FilesRead,
+    GpuDecodingTimed,
     LoaderFailed,
+    ModelBuilt,
     RankJob,
     Setup,
     TimeModel,
@@ -68,9 +71,7 @@ class ModelTarget(Target):
         listed = find_files(plan, experiment)
         loaders = loaders_reading(listed.read_pattern, plan.loaders, plan.settings.loader)
         self._plan = plan = dataclasses.replace(plan, loaders=loaders)
-        experiment.loaders, experiment.demands = loaders, plan.model.demand
-        if plan.loader.read_pattern == "records":
-            experiment.mapped_sample_bytes = plan.loader.sample_bytes
+        experiment.use_catalog(plan.loader, loaders, plan.model.demand)
         experiment.run.record.feed = feed = plan.blank_feed(listed.dataset)
         require_coverage(feed.dataset)
         if is_local(feed.dataset.path):
@@ -152,6 +153,12 @@ class ModelTarget(Target):
 
     def _take(self, message: Message) -> None:
         match message:
+            case ModelBuilt():
+                self._experiment.update(**asdict(message))
+            case CostsTimed(sample_cpu_s):
+                self._experiment.update(sample_cpu_s=sample_cpu_s)
+            case GpuDecodingTimed(decoding):
+                self._experiment.update(gpu_decoding=decoding)
             case LoaderFailed(loader, failure):
                 is_gpus = self._plan.loaders[loader].decodes_on_gpu
                 finding_id = "feed.gpu-decoding" if is_gpus else "feed.not-measured"

@@ -12,7 +12,7 @@ from iopath_bench.core.errors import InputError
 from iopath_bench.data.record import Cache
 from iopath_bench.data.reference.contract import Batches
 from iopath_bench.models.user_code import blamed_on, build
-from iopath_bench.pipeline.messages import Learned, TimeFunction
+from iopath_bench.pipeline.messages import CacheSet, GpuFound, TimeFunction
 from iopath_bench.pipeline.probe.reporter import Reporter
 from iopath_bench.pipeline.probe.torch_data import identify
 from iopath_bench.pipeline.record.feed import TrialName
@@ -66,10 +66,9 @@ class _Training:
         examples = self._warm_up()
         seen, samples = self._tracer.seen(), sum(example.samples for example in examples)
         cache, with_first_epoch = self._choose_cache(seen, samples, len(examples))
-        fields: dict[str, object] = {"cache": cache}
+        self._channel.send(CacheSet(cache))
         if (index := self._consumer.gpu_index) is not None:
-            fields |= {"consumer": "gpu", "gpu_address": gpu.current_address(index)}
-        self._channel.send(Learned(fields))
+            self._channel.send(GpuFound(gpu.current_address(index)))
         if seen.files:
             self._channel.send(seen.summary(samples))
         self._time_ceiling(examples)

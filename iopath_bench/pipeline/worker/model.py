@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-import msgspec
 from msgspec.structs import replace
 
 from iopath_bench.core.errors import MeasurementError
@@ -14,7 +13,14 @@ from iopath_bench.data.worker.lost_files import noticing_lost_files
 from iopath_bench.models.catalog import find_model
 from iopath_bench.models.consumer import Consumer, PacedConsumer
 from iopath_bench.models.frameworks import load_framework
-from iopath_bench.pipeline.messages import Learned, Setup, TimeModel
+from iopath_bench.pipeline.messages import (
+    CostsTimed,
+    GpuDecodingTimed,
+    GpuFound,
+    ModelBuilt,
+    Setup,
+    TimeModel,
+)
 from iopath_bench.pipeline.record.feed import GpuDecoding, Trial, TrialName
 from iopath_bench.pipeline.worker.costs import repeating
 from iopath_bench.pipeline.worker.supply import Supply, files_read
@@ -64,14 +70,16 @@ class _Training:
             trials.loader_alone(made, host_batches.append)
         consumer = self._make_consumer()
         is_copied = self._use_gpu and not job.loaders[job.setup.loader].decodes_on_gpu
-        self._tell(
+        built = ModelBuilt(
             framework_version=framework.VERSION,
             device=consumer.device,
-            gpu_address=gpu.current_address() if self._use_gpu else None,
             precision=consumer.precision,
             batch_bytes=framework.batch_bytes(host_batches[0]),
             is_pinned=framework.is_pinned(host_batches[0]) if is_copied else None,
         )
+        self._channel.send(built)
+        if self._use_gpu:
+            self._channel.send(GpuFound(gpu.current_address()))
         resident = itertools.cycle([consumer.to_device(batch) for batch in host_batches])
         self._tune(resident)
         ceiling = trials.ceiling(consumer, resident)
@@ -140,7 +148,7 @@ class _Training:
 
         self._framework.use_one_thread()
         costs = self._supply.costs(cores - times_step, can_fork=can_fork, meanwhile=time_step)
-        self._tell(sample_cpu_s=costs)
+        self._channel.send(CostsTimed(costs))
 
     def _time_gpu_decoding(self, resident: Iterator[Batch]) -> None:
         """The step and the decoder run flat out together, and neither feeds the other."""
@@ -160,7 +168,4 @@ class _Training:
         self._consumer.finish()
         samples = repeats.count * self._job.batch_size
         rate, cpu_s = samples / repeats.wall_s, repeats.cpu_s / samples
-        self._tell(gpu_decoding=GpuDecoding(samples_per_s=rate, sample_cpu_s=cpu_s))
-
-    def _tell(self, **fields: object) -> None:
-        self._channel.send(Learned(msgspec.to_builtins(fields)))
+        self._channel.send(GpuDecodingTimed(GpuDecoding(samples_per_s=rate, sample_cpu_s=cpu_s)))
