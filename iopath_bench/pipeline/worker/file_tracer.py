@@ -67,12 +67,12 @@ class Tracer:
         self._mode[0] = mode
 
     def touch(self, descriptor: int) -> None:
+        if not (file := _data_file(os.readlink(f"/proc/self/fd/{descriptor}"), descriptor)):
+            return
         if self.mode & Mode.EVICT:
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
         if self.mode & Mode.LOG:
-            file = _data_file(os.readlink(f"/proc/self/fd/{descriptor}"), descriptor)
-            if file:
-                os.write(self._log, os.fsencode(f"{file.size_bytes} {file.device} {file.path}\0"))
+            os.write(self._log, os.fsencode(f"{file.size_bytes} {file.device} {file.path}\0"))
 
     def touch_path(self, path: Any) -> None:
         with suppress(OSError, TypeError, ValueError):
@@ -99,11 +99,11 @@ class Tracer:
                 self._held |= mapped | opened
         self.mode = mode
 
-    def seen(self) -> Seen:
+    def seen(self, samples: int) -> Seen:
         *entries, _ = os.fsdecode(Path(self.shared_path).read_bytes()[1:]).split("\0")
         fields = (entry.split(" ", 2) for entry in entries)
         opens = Counter(File(path, int(size), int(device)) for size, device, path in fields)
-        return Seen(opens, self._held, self._mapped)
+        return Seen(opens, self._held, self._mapped, samples)
 
 
 class _Wrapper:

@@ -64,19 +64,19 @@ class _Training:
 
     def time_stages(self) -> None:
         examples = self._warm_up()
-        seen, samples = self._tracer.seen(), sum(example.samples for example in examples)
-        cache, with_first_epoch = self._choose_cache(seen, samples, len(examples))
+        seen = self._tracer.seen(sum(example.samples for example in examples))
+        cache, with_first_epoch = self._choose_cache(seen, len(examples))
         self._channel.send(CacheSet(cache))
         if (index := self._consumer.gpu_index) is not None:
             self._channel.send(GpuFound(gpu.current_address(index)))
         if seen.files:
-            self._channel.send(seen.summary(samples))
+            self._channel.send(seen.summary())
         self._time_ceiling(examples)
         examples.clear()
         if with_first_epoch:
             self._time_fed("first-epoch", is_cold=True)
-        if cache == "warm":
-            self._read_an_epoch()
+        if cache == "warm" and not all(self._channel.ranks.gather(self._read_an_epoch())):
+            self._channel.send(CacheSet(None))
         self._time_fed("delivered", is_cold=cache == "cold")
         with self._batches() as batches:  # last, or it would warm the cache for the fed step
             self._trials.loader_alone(batches)
@@ -120,12 +120,12 @@ class _Training:
             self._consumer = user_step.on_its_device(self._step)
         return examples
 
-    def _choose_cache(self, seen: Seen, samples: int, batches: int) -> tuple[Cache | None, bool]:
+    def _choose_cache(self, seen: Seen, batches: int) -> tuple[Cache | None, bool]:
         settings = self._job.settings
         choice = choose_cache(
             settings.cache,
             seen,
-            self._loader.epoch_fraction(samples, batches),
+            self._loader.epoch_fraction(seen.samples, batches),
             self._job.cacheable_bytes,
             has_short_epochs=self._epoch_s <= settings.timing.delivered.max_s,
         )
@@ -144,12 +144,15 @@ class _Training:
         if resident:
             self._trials.copy(consumer, examples)
 
-    def _read_an_epoch(self) -> None:
+    def _read_an_epoch(self) -> bool:
+        """Whether it ended in time. The first batches, being prefetched, can make it look short."""
         ended = self._loader.epochs_ended
+        deadline_s = time.monotonic() + self._job.settings.timing.delivered.max_s
         with closing(self._loader.batches()) as batches:
-            while self._loader.epochs_ended == ended:
+            while self._loader.epochs_ended == ended and time.monotonic() < deadline_s:
                 self._channel.progress("warming the page cache")
                 next(batches)
+        return self._loader.epochs_ended > ended
 
     def _time_fed(self, name: TrialName, *, is_cold: bool, fix: str | None = None) -> None:
         address = self._job.probe_address

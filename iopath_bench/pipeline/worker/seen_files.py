@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, median
 from typing import NamedTuple
 
 from iopath_bench.core.errors import MeasurementError
@@ -26,6 +26,8 @@ class Seen:
     held: set[File]
     """Kept open or mapped, as an archive or a database is."""
     mapped: set[File]
+    samples: int
+    """That the loader gave meanwhile."""
 
     @property
     def files(self) -> list[File]:
@@ -37,12 +39,17 @@ class Seen:
         return self.mapped - self.opens.keys()
 
     def dataset_bytes(self, epoch_fraction: float) -> float:
-        """Good and Turing's estimate: new files go on coming as often as files came just once."""
-        once = (file for file, count in self.opens.items() if count == 1 and file not in self.held)
-        unseen_bytes = sum(file.size_bytes for file in once) * (1 / epoch_fraction - 1)
-        return sum(file.size_bytes for file in self.files) + unseen_bytes
+        """Good and Turing's estimate: new files go on coming as often as files came just once.
 
-    def summary(self, samples: int) -> FilesSeen:
+        That holds for a file per sample, and not for a few shards or an index that is read once.
+        """
+        seen_bytes = sum(file.size_bytes for file in self.files)
+        once = [file.size_bytes for file, count in self.opens.items() if count == 1]
+        if len(once) < self.samples / 2:
+            return seen_bytes
+        return seen_bytes + len(once) * median(once) * (1 / epoch_fraction - 1)
+
+    def summary(self) -> FilesSeen:
         read_bytes = Counter[int]()
         for file in self.files:
             read_bytes[file.device] += file.size_bytes * max(1, self.opens[file])
@@ -53,7 +60,7 @@ class Seen:
         return FilesSeen(
             FilesChecked([one.path for one in files], round(fmean(f.size_bytes for f in files))),
             folder if os.stat(folder).st_dev == device else folders[0],
-            read_bytes.total() // samples,
+            read_bytes.total() // self.samples,
             bool(self.mapped),
         )
 
@@ -80,7 +87,7 @@ def choose_cache(
         return "cold", False
     # A sample's own file is read straight back in, whereas most of a large one would stay evicted.
     are_small = all(file.size_bytes <= MAX_SAMPLE_FILE_BYTES for file in seen.files)
-    return cache, has_short_epochs or are_small
+    return cache, are_small
 
 
 def _require_eviction(seen: Seen) -> None:

@@ -81,6 +81,11 @@ def test_data_that_fits_is_judged_warm_with_its_first_epoch_beside_it(files):
     assert record.feed.trial("delivered").evidence.storage_read_fraction < 0.1
 
 
+def test_warming_the_cache_gives_up_on_an_epoch_that_does_not_end(files):
+    record = measure("endless", cache="warm")
+    assert (record.complete, record.feed.cache) == (True, None)
+
+
 def test_reads_that_cannot_be_seen_are_never_called_cold(files):
     record = measure("files_read_in_c", cache="cold")
     skip_unless_on_a_disk(record.volume.medium)

@@ -37,6 +37,17 @@ def files():
     return Loader(Path.read_bytes), reading_step
 
 
+class Endless(Loader):
+    def __iter__(self):
+        while True:
+            yield from super().__iter__()
+
+
+def endless():
+    """It has a length, and never ends."""
+    return Endless(Path.read_bytes), step
+
+
 def files_read_in_c():
     """It reads a small label in Python, and the sample where iopath cannot see."""
     libc = ctypes.CDLL(None)

@@ -48,7 +48,7 @@ def test_what_python_and_opencv_read_is_seen_also_in_a_forked_worker(tracer):
     Path("written").write_text("a log")
     for path in ("/proc/self/stat", os.__file__):
         Path(path).read_text()
-    assert names(tracer.seen().opens) == ["a b", "caf\udce9"]
+    assert names(tracer.seen(samples=2).opens) == ["a b", "caf\udce9"]
 
 
 def test_only_what_the_loader_reads_is_evicted_and_only_when_asked(tracer, evicted):
@@ -56,6 +56,8 @@ def test_only_what_the_loader_reads_is_evicted_and_only_when_asked(tracer, evict
     tracer.mode = Mode.EVICT
     Path("caf\udce9").read_text()
     Path("written").write_text("a log")
+    for path in (os.__file__, os.devnull):
+        Path(path).read_text()
     tracer.is_in_step = True
     Path("a b").read_text()
     assert evicted == ["caf\udce9"]

@@ -11,8 +11,8 @@ def files(count, size_bytes, device=1, folder="/data"):
     return [File(f"{folder}/{index}", size_bytes, device) for index in range(count)]
 
 
-def seen(opened=(), held=(), mapped=()):
-    return Seen(Counter(opened), {*held, *mapped}, set(mapped))
+def seen(opened=(), held=(), mapped=(), samples=100):
+    return Seen(Counter(opened), {*held, *mapped}, set(mapped), samples)
 
 
 IMAGES, ARCHIVE = files(100, 100_000), files(1, GB)
@@ -35,6 +35,9 @@ def test_a_hundredth_of_an_epoch_gives_the_datasets_size(what, size_bytes):
         ("auto", seen(IMAGES), 0.001, False, ("cold", False)),
         ("auto", seen(IMAGES), None, False, (None, False)),
         ("auto", seen(held=ARCHIVE), 0.01, False, (None, False)),
+        ("auto", seen(held=ARCHIVE), 0.5, True, ("warm", False)),
+        ("auto", seen(ARCHIVE), 0.001, False, (None, False)),  # a shard, or an index read once
+        ("auto", seen(IMAGES + files(1, GB // 10, folder="/index")), 0.01, False, (None, False)),
         ("auto", seen(mapped=ARCHIVE), 0.5, True, ("warm", False)),
         ("auto", seen(), 0.5, True, (None, False)),
         ("warm", seen(IMAGES), 0.001, True, ("warm", False)),
@@ -51,6 +54,6 @@ def test_the_cache_is_set_only_as_far_as_that_can_be_done(
 
 def test_the_file_system_that_gives_the_most_bytes_is_the_one_tested(tmp_path):
     samples = files(2, 1000, tmp_path.stat().st_dev, tmp_path)
-    summary = seen([*files(10, 10, device=-1), *samples]).summary(samples=2)
+    summary = seen([*files(10, 10, device=-1), *samples], samples=2).summary()
     assert summary.files.paths == [file.path for file in samples]
     assert (summary.folder, summary.max_sample_bytes) == (str(tmp_path), 1050)
