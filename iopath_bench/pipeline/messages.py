@@ -147,6 +147,7 @@ class FilesSeen(Message, frozen=True):
     max_sample_bytes: int
     """What is read for one sample, if each file is read whole."""
     has_mapped_files: bool
+    may_read_unseen: bool
 
 
 class LoaderFailed(Message, frozen=True):

@@ -25,6 +25,17 @@ class Coldness(NamedTuple):
 
 def coldness(known: Measurements) -> Coldness | None:
     """`None` where no read was meant to be cold."""
+    found = _by_the_counters(known)
+    if found and found.source == "from-storage" and known.job and known.job.may_read_unseen:
+        return Coldness(
+            "unknown",
+            "the files that the loader was seen to open came from storage. It may get its samples "
+            "from others, through a memory map or C code, and those may have been cached.",
+        )
+    return found
+
+
+def _by_the_counters(known: Measurements) -> Coldness | None:
     if not (trials := _cold_trials(known)):
         return None
     volume = known.volume

@@ -230,6 +230,8 @@ class JobFeed(FeedVerdict, frozen=True, kw_only=True, tag="job"):
     """The job's cgroups' caps on those disks."""
     probed_file_bytes: float | None = None
     """The size of what the storage trials count as a sample."""
+    may_read_unseen: bool = False
+    """A workload maps files, or those that it was seen to open are too small to be its data."""
     blind_spots: list[BlindSpot] = msgspec.field(default_factory=list)
     is_launched: bool | None = None
     """Whether iopath started it, and so could time it from inside."""

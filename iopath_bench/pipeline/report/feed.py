@@ -144,6 +144,8 @@ def _loader_summary(loader: JobLoader) -> str:
 def _method(job: JobFeed) -> str:
     if not job.starved_is_estimate:
         cache = job.cache or "left as it was"
+        if cache == "cold" and job.cold_reads != "from-storage":
+            cache = "evicted, but reads may still have been cached"
         return f"the demand is the step's rate on replayed batches. The page cache was {cache}."
     if not job.trainings:
         basis = "from outside only, so no step, wait or phase was seen"

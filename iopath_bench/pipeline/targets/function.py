@@ -80,6 +80,7 @@ class FunctionTarget(Target):
                 self._experiment.update(cache=cache)
             case FilesSeen():
                 self._seen = message
+                self._experiment.update(may_read_unseen=message.may_read_unseen)
                 self._experiment.follow_disk(message.folder)
 
     def _add_reads(self, delivered: Trial) -> None:

@@ -70,7 +70,8 @@ class _Training:
         if (index := self._consumer.gpu_index) is not None:
             self._channel.send(GpuFound(gpu.current_address(index)))
         if seen.files:
-            self._channel.send(seen.summary())
+            decoded_bytes = sum(user_step.size_bytes(example.batch) for example in examples)
+            self._channel.send(seen.summary(decoded_bytes))
         self._time_ceiling(examples)
         examples.clear()
         if with_first_epoch:

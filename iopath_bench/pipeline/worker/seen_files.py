@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from dataclasses import dataclass
+from mmap import PAGESIZE
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from iopath_bench.data.record import Cache
 from iopath_bench.pipeline.messages import MAX_SAMPLE_FILE_BYTES, FilesSeen
 
 _MAX_REPORTED = 4096
+_MAX_DECODED_PER_STORED_BYTE = 64  # a 10 kB JPEG makes 600 kB of float32
 
 
 class File(NamedTuple):
@@ -49,7 +51,7 @@ class Seen:
             return seen_bytes
         return seen_bytes + len(once) * median(once) * (1 / epoch_fraction - 1)
 
-    def summary(self) -> FilesSeen:
+    def summary(self, decoded_bytes: int) -> FilesSeen:
         read_bytes = Counter[int]()
         for file in self.files:
             read_bytes[file.device] += file.size_bytes * max(1, self.opens[file])
@@ -57,11 +59,14 @@ class Seen:
         files = [file for file in self.files if file.device == device][:_MAX_REPORTED]
         folders = [os.path.dirname(file.path) for file in files]
         folder = os.path.commonpath(folders)
+        # A label's one page from storage would outweigh any cached read that the kernel omits.
+        min_bytes = max(PAGESIZE * self.samples, decoded_bytes / _MAX_DECODED_PER_STORED_BYTE)
         return FilesSeen(
             FilesChecked([one.path for one in files], round(fmean(f.size_bytes for f in files))),
             folder if os.stat(folder).st_dev == device else folders[0],
             read_bytes.total() // self.samples,
-            bool(self.mapped),
+            has_mapped_files=bool(self.mapped),
+            may_read_unseen=bool(self.mapped) or read_bytes.total() < min_bytes,
         )
 
 

@@ -86,10 +86,14 @@ def test_warming_the_cache_gives_up_on_an_epoch_that_does_not_end(files):
     assert (record.complete, record.feed.cache) == (True, None)
 
 
-def test_reads_that_cannot_be_seen_are_never_called_cold(files):
-    record = measure("files_read_in_c", cache="cold")
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [("files_read_in_c", ("warm", "from-cache")), ("files_mapped_in_c", ("cold", "unknown"))],
+)
+def test_reads_that_cannot_be_seen_are_never_called_cold(files, function, expected):
+    record = measure(function, cache="cold")
     skip_unless_on_a_disk(record.volume.medium)
-    assert (record.feed.cache, record.feed.cold_reads) == ("warm", "from-cache")
+    assert (record.feed.cache, record.feed.cold_reads) == expected
 
 
 @pytest.mark.parametrize(

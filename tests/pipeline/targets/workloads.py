@@ -61,6 +61,19 @@ def files_read_in_c():
     return Loader(read), step
 
 
+def files_mapped_in_c():
+    """The kernel counts the label's read, and not the sample's."""
+
+    def read(path):
+        Path("label").read_bytes()
+        descriptor = os.open(path, os.O_RDONLY)
+        with mmap.mmap(descriptor, 0, prot=mmap.PROT_READ) as view:
+            os.close(descriptor)
+            return view[0]
+
+    return Loader(read), step
+
+
 def mapped():
     with open("weights", "rb") as file:
         view = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)

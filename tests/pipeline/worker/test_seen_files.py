@@ -54,6 +54,19 @@ def test_the_cache_is_set_only_as_far_as_that_can_be_done(
 
 def test_the_file_system_that_gives_the_most_bytes_is_the_one_tested(tmp_path):
     samples = files(2, 1000, tmp_path.stat().st_dev, tmp_path)
-    summary = seen([*files(10, 10, device=-1), *samples], samples=2).summary()
+    summary = seen([*files(10, 10, device=-1), *samples], samples=2).summary(decoded_bytes=0)
     assert summary.files.paths == [file.path for file in samples]
     assert (summary.folder, summary.max_sample_bytes) == (str(tmp_path), 1050)
+
+
+@pytest.mark.parametrize(
+    ("file_bytes", "is_mapped", "expected"),
+    [(100_000, False, False), (100, False, True), (5000, False, True), (100_000, True, True)],
+    ids=["images", "labels", "annotations", "images beside a mapped file"],
+)
+def test_files_vouch_for_cold_reads_only_if_they_can_be_the_samples(
+    tmp_path, file_bytes, is_mapped, expected
+):
+    opened = files(100, file_bytes, tmp_path.stat().st_dev, tmp_path)
+    summary = seen(opened, mapped=opened[:is_mapped]).summary(decoded_bytes=100 * 600_000)
+    assert summary.may_read_unseen == expected
