@@ -253,6 +253,13 @@ def _too_few_workers(known: Measurements) -> Cause:
     if known.lacks_shards:
         message = "Too few shards: a further worker would have none to read, and the job uses"
         return Cause("workers", f"{message} {_cores_used(known)}.", _MORE_SHARDS, ("more-shards",))
+    if loader and loader.is_opaque:
+        return Cause(
+            "workers",
+            "Cores are free, and the loader does not use them.",
+            "make more batches at once, and ahead of the step. If it wraps a DataLoader, hand "
+            "iopath that, so that it can see the workers and their shards.",
+        )
     if loading and loading.is_mostly_asleep:
         is_dataloader = loader is None or loader.is_dataloader
         return _needs_workers(
@@ -261,9 +268,6 @@ def _too_few_workers(known: Measurements) -> Cause:
             "and not on files: on the network, a lock, or one slow sample.",
             "; for slow samples, pass in_order=False" if is_dataloader else "",
         )
-    if loader and not loader.framework:  # it may have no workers to add
-        message = "Cores are free, and the loader does not use them."
-        return Cause("workers", message, "make more batches at once, and ahead of the step.")
     count = f"with {workers}, " if workers else ""
     return _needs_workers(known, f"Too few workers: {count}the job uses {_cores_used(known)}.")
 

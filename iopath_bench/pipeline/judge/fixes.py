@@ -57,6 +57,8 @@ def _persistent_workers(known: Measurements, model: Calibration) -> Iterator[Fix
 
 def _more_workers(known: Measurements, model: Calibration) -> Iterator[Fix]:
     """The fewest that come near the best rate. Each needs a shard, where the data is in shards."""
+    if known.loader and known.loader.is_opaque:
+        return
     ranks = known.feed.rank_count
     at_most = min(_MAX_WORKERS, (not known.lacks_shards and known.shards_each) or _MAX_WORKERS)
     counts = {min(math.ceil(known.cores_each) * times, at_most) for times in _WORKERS_FOR_EACH_CORE}

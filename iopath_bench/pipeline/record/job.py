@@ -52,6 +52,11 @@ class JobLoader(Frozen, frozen=True, kw_only=True):
         return self.is_pinned is not None
 
     @property
+    def is_opaque(self) -> bool:
+        """Such as a generator. It may have no workers, or more than it has shards for."""
+        return self.framework is None and self.workers is None
+
+    @property
     def lacks_prefetch(self) -> bool:
         return self.framework == "tensorflow" and self.is_prefetched is False
 

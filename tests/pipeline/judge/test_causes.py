@@ -157,3 +157,10 @@ def test_workers_that_queue_are_called_pinned_unless_a_quota_may_be_hidden(blind
 def test_a_loader_of_an_unknown_kind_is_not_told_of_a_setting_that_it_may_lack():
     job = Judged(rank(training(0.5, loader=loader(None, framework=None)), running=4))
     assert (job.feed.bottleneck, "num_workers" in job.text) == ("workers", False)
+
+
+def test_a_generator_that_hides_its_workers_is_not_told_how_many_to_have():
+    hidden = training(0.5, loader=loader(None, framework=None, is_pinned=None))
+    job = Judged(rank(hidden, alive=1, running=0.1))
+    assert "num_workers" not in job.text
+    assert "more-workers" not in [fix.id for fix in job.feed.fixes]
