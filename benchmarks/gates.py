@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.rigs.fleets import CODES, on_host, scaled, write_runs
 from iopath_bench import Record, audit, compare, fleet, load_record, save_record
 from iopath_bench.compare.figures import compared_figures
-from iopath_bench.core.metrics import title_of
+from iopath_bench.compare.metrics import title_of
 
 RUNS = 20
 

@@ -5,12 +5,13 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from iopath_bench.bench.metrics import CASE_FIELDS
 from iopath_bench.bench.record.cases import Case, Telemetry
 from iopath_bench.bench.record.models import InferCase, ModelCase, Runtime, TrainCase
 from iopath_bench.bench.settings import BenchSettings
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding, note
-from iopath_bench.core.metrics import CASE_FIELDS, Conditions, Figure, margin_of
+from iopath_bench.core.metrics import Conditions, Figure, margin_of
 from iopath_bench.system.record.timeline import unusual
 
 C = TypeVar("C", bound=ModelCase)

@@ -42,10 +42,11 @@ def render(record: Record, extension: str) -> bytes:
 
     from iopath_bench.compare.export import rows_of
     from iopath_bench.compare.figures import figures_of
+    from iopath_bench.compare.metrics import METRICS
     from iopath_bench.traits import versions_of
 
     parts = view_of(record), figures_of(record), list(rows_of(record)), versions_of(record)
     content: bytes = import_module(extension, "iopath_bench.report.formats").render(
-        Report(record, *parts)
+        Report(record, *parts, METRICS)
     )
     return content

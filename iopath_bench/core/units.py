@@ -27,6 +27,10 @@ def bandwidth(bytes_per_s: float) -> str:
     return f"{size(bytes_per_s)}/s"
 
 
+def rate(per_s: float) -> str:
+    return f"{number(per_s)}/s"
+
+
 def flops(per_s: float) -> str:
     return f"{number(per_s / 1e12)} TFLOPS" if per_s >= 1e12 else f"{number(per_s / 1e9)} GFLOPS"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import iopath_bench
 import iopath_bench.loaders
 from iopath_bench.cli.app import app
-from iopath_bench.core.metrics import METRICS
+from iopath_bench.compare.metrics import METRICS
 from iopath_bench.core.profiles import shipped_profiles
 from iopath_bench.report.formats import extensions
 from tests.support.pages import PAGES

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from iopath_bench.compare.metrics import title_of
 from iopath_bench.compare.runs import SavedRun
-from iopath_bench.core.metrics import Conditions, Figure, title_of
+from iopath_bench.core.metrics import Conditions, Figure
 
 
 class Reading(NamedTuple):

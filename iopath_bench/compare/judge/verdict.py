@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from iopath_bench.compare.judge.failures import Runs, failure_findings
 from iopath_bench.compare.judge.pairs import Pair, Reading, pairs_of
 from iopath_bench.compare.judge.ratios import ratios_of
+from iopath_bench.compare.metrics import in_words, title_of
 from iopath_bench.compare.record import Change, Comparison, Difference, Ratio, Side, TraitKind
 from iopath_bench.compare.settings import CompareSettings
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding, overall_status
-from iopath_bench.core.metrics import in_words, title_of
 from iopath_bench.core.record import Record
 
 _SET_THE_CORES_SPEED = {"CPU", "CPU governor", "BIOS"}

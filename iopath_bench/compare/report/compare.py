@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from iopath_bench.compare.metrics import in_words, title_of
 from iopath_bench.compare.record import Change, Comparison, Ratio, Side
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding, Status
-from iopath_bench.core.metrics import in_words, title_of
 from iopath_bench.core.record import Record
 from iopath_bench.report.findings import find, findings_view, unfinished_headline
 from iopath_bench.report.view import Block, Facts, Headline, Table

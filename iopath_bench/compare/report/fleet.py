@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from iopath_bench.compare.metrics import in_words, title_of
 from iopath_bench.compare.record import Fleet, Group, Outlier
 from iopath_bench.core import units
-from iopath_bench.core.metrics import in_words, title_of
 from iopath_bench.core.record import Record
 from iopath_bench.report.findings import find, findings_view, unfinished_headline
 from iopath_bench.report.view import Block, Checklist, Facts, Heading, Headline, Item, Table

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from iopath_bench.core.record import Record
 from iopath_bench.pipeline.figures import feed_figures
+from iopath_bench.pipeline.metrics import METRICS
 from iopath_bench.report.exposition import Exposition
 from iopath_bench.report.formats import Report
 from iopath_bench.report.formats.prom import add_report
@@ -25,7 +26,8 @@ def live_page(record: Record) -> Exposition:
     page = Exposition(record)
     if record.feed:
         versions = record.machine.versions if record.machine else {}
-        add_report(page, Report(record, figures=list(feed_figures(record)), versions=versions))
+        figures = list(feed_figures(record))
+        add_report(page, Report(record, figures=figures, versions=versions, metrics=METRICS))
     if record.timeline:
         _add_node(page, record.timeline)
         _add_job(page, record.timeline)

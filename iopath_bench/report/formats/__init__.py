@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from iopath_bench.core import units
 from iopath_bench.core.errors import InputError
-from iopath_bench.core.metrics import Figure
+from iopath_bench.core.metrics import Figure, Metric
 from iopath_bench.core.plugins import plugin_names
 from iopath_bench.core.record import Record
 from iopath_bench.report.view import Block
@@ -33,6 +33,8 @@ class Report(NamedTuple):
     figures: Sequence[Figure] = ()
     rows: Sequence[Row] = ()
     versions: Mapping[str, str] = {}
+    metrics: Mapping[str, Metric] = {}
+    """What each figure means."""
 
     @property
     def byline(self) -> str:

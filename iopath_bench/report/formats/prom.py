@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import get_args
 
 from iopath_bench.core.findings import Status
-from iopath_bench.core.metrics import METRICS
 from iopath_bench.report.exposition import Exposition
 from iopath_bench.report.formats import Report
 
@@ -34,7 +33,7 @@ def add_report(page: Exposition, report: Report) -> None:
     for name, version in report.versions.items():
         page.gauge("version_info", "1, with each version.", 1, part=name, version=version)
     for figure in report.figures:
-        metric = METRICS[figure.metric]
+        metric = report.metrics[figure.metric]
         labels = {metric.label: figure.subject} if metric.label else {}
         labels |= {"address": figure.address} if figure.address else {}
         page.gauge(figure.metric, metric.meaning, figure.value, **labels)

@@ -7,11 +7,12 @@ from statistics import median
 
 from iopath_bench.compare.judge import noise
 from iopath_bench.compare.judge.fleet.rates import baseline_of
+from iopath_bench.compare.metrics import in_words, title_of
 from iopath_bench.compare.record import Norm, Reason
 from iopath_bench.compare.runs import FAILED_REQUESTS, SavedRun
 from iopath_bench.core import units
 from iopath_bench.core.findings import Finding, Status
-from iopath_bench.core.metrics import Conditions, Figure, in_words, title_of
+from iopath_bench.core.metrics import Conditions, Figure
 from iopath_bench.core.profile_schema import Profile
 from iopath_bench.traits import Trait
 
