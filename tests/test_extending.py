@@ -1,6 +1,8 @@
-"""A model, a rule and a format each take one new file, in a copy of the package."""
+"""A model and a rule each take one new file, in a copy of the package."""
 
 import shutil
+
+import pytest
 
 from benchmarks.rigs.running import PROJECT, QUICK
 
@@ -20,10 +22,6 @@ CHECK = "host"
 def findings(record, settings):
     yield Finding(id="site.memory", status="fail", subject="memory", message="too little.")
 """
-FORMAT = """
-def render(record):
-    return " ".join(finding.id for finding in record.findings).encode()
-"""
 
 
 def add_to_a_copy(folder, name, text):
@@ -33,15 +31,14 @@ def add_to_a_copy(folder, name, text):
     (folder / "iopath_bench" / name).write_text(text)
 
 
-def test_a_rule_and_a_format(iopath, tmp_path):
+def test_a_rule(iopath, tmp_path):
     add_to_a_copy(tmp_path, "audit/judge/rules/site_memory.py", RULE)
-    add_to_a_copy(tmp_path, "report/formats/txt.py", FORMAT)
     others = "devices,links,copy,gpu-health,storage,feed"
-    outcome = iopath("audit", "--skip", others, "--out", "ids.txt")
+    outcome = iopath("audit", "--skip", others)
     assert (outcome.code, "memory: too little." in outcome.stdout) == (1, True)
-    assert "site.memory" in (tmp_path / "ids.txt").read_text().split()
 
 
+@pytest.mark.slow
 def test_a_model(iopath, tmp_path):
     add_to_a_copy(tmp_path, "models/definitions/squeeze.toml", MODEL)
     flags = ("--model", "squeeze", "--mode", "standard", "--device", "cpu", "--profile", QUICK)

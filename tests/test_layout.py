@@ -20,7 +20,9 @@ def test_every_path_in_the_developers_page_exists():
     text = (PROJECT / "docs/developing.md").read_text()
     paths = {re.sub(r"NAME\.\w+", "", one) for one in re.findall(r"`(\w+/[\w/.]*)`", text)}
     assert len(paths) > 20
-    assert [one for one in paths if not ((PACKAGE / one).exists() or (PROJECT / one).exists())] == []
+    assert [
+        one for one in paths if not ((PACKAGE / one).exists() or (PROJECT / one).exists())
+    ] == []
 
 
 def test_the_benchmarks_do_not_import_the_tests():
