@@ -71,7 +71,8 @@ class Sequence:
     def _may_load_idle_links(self) -> bool:
         """Only if every GPU is free: a job that has one may be about to open the next."""
         audit = self._profile.audit
-        is_wanted = audit.load_free_gpus and audit.checks.copy == "off" != audit.checks.links
+        is_checked_at_rest = audit.checks.copy == "off" and audit.checks.links != "off"
+        is_wanted = audit.load_free_gpus and is_checked_at_rest
         if not (is_wanted and gpus_at_idle_speed(self._run.record)) or self._skip_reason("copy"):
             return False
         now = self._run_probe("gpus").record  # a job may have started since they were first read
