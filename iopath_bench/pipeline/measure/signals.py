@@ -99,17 +99,20 @@ class _Forwarder:
             job.send_signal(number)
 
     def wait(self, job: Popen[bytes]) -> int:
+        seen_by_group = set[int]()
         while job.poll() is None:
-            queue, seen_by_group = self._received(wait_s=_POLL_S), set[int]()
-            while queue:
+            burst = self._received(wait_s=_POLL_S)
+            for number in burst:  # which grows
                 time.sleep(_SPREAD_S)
                 seen_by_group |= self._sent_to_group()
                 with suppress(OSError):
-                    if queue[0] not in seen_by_group:
-                        job.send_signal(queue[0])
+                    if number not in seen_by_group:
+                        job.send_signal(number)
                     elif os.getpgid(job.pid) == job.pid:  # it left our group, as `timeout` does
-                        os.killpg(job.pid, queue[0])
-                queue = queue[1:] + self._received()
+                        os.killpg(job.pid, number)
+                burst += self._received()
+            # The rest are still to reach the pipe: the thread that took one may wait for a core.
+            seen_by_group -= set(burst)
         return job.returncode
 
     def _received(self, wait_s: float = 0) -> list[int]:
