@@ -14,7 +14,7 @@ from iopath_bench.system.record.timeline import Sample, Timed, Timeline
 S = TypeVar("S", bound=Sample)
 
 
-class Span(Protocol):
+class Window(Protocol):
     @property
     def start_s(self) -> float: ...
     @property
@@ -46,11 +46,11 @@ class Totals:
         return self.amounts[name] / seconds if (seconds := self._known_s.get(name)) else None
 
 
-def during(samples: Iterable[S], *trials: Span) -> list[S]:
+def during(samples: Iterable[S], *trials: Window) -> list[S]:
     return [one for one in samples if any(t.start_s <= one.time_s <= t.end_s for t in trials)]
 
 
-def totals_of(samples: list[S], *trials: Span) -> Totals:
+def totals_of(samples: list[S], *trials: Window) -> Totals:
     """Of one series, within those trials or, with none, throughout.
 
     A gauge looks back in time, so a trial's first sample, which still sees the warm-up, only
@@ -63,7 +63,7 @@ def totals_of(samples: list[S], *trials: Span) -> Totals:
     return totals
 
 
-def totals_by(samples: Iterable[S], field: str, *trials: Span) -> dict[Any, Totals]:
+def totals_by(samples: Iterable[S], field: str, *trials: Window) -> dict[Any, Totals]:
     """Of several devices' series, which that field tells apart."""
     series = defaultdict(list)
     for sample in samples:
@@ -73,6 +73,8 @@ def totals_by(samples: Iterable[S], field: str, *trials: Span) -> dict[Any, Tota
 
 def host_evidence(host: Totals, machine: Machine) -> Evidence:
     job_cores, busy_cores = host.per_second("job_cpu_s"), host.per_second("busy_cpu_s")
+    # Over all of the time, or one short-lived child's threads would pass for a worker's pool.
+    thread_s = host.amounts.get("busy_worker_threads")
     return Evidence(
         job_cores=job_cores,
         free_cores=free_cores(machine, job_cores, busy_cores),
@@ -80,7 +82,7 @@ def host_evidence(host: Totals, machine: Machine) -> Evidence:
         stolen_cores=host.per_second("stolen_cpu_s"),
         cpu_reference_s=host.per_second("cpu_reference_s"),
         run_queue_cores=host.per_second("job_run_queue_s"),
-        busy_worker_threads=host.per_second("busy_worker_threads"),
+        busy_worker_threads=thread_s and thread_s / host.elapsed_s,
         workers_started=host.amounts.get("workers_started"),
         storage_read_fraction=_share(
             host.per_second("job_storage_bytes"), host.per_second("job_requested_bytes")

@@ -77,3 +77,9 @@ def test_the_time_between_two_trials_does_not_count():
 
 def test_a_counter_that_wraps_gives_no_negative_rate():
     assert totals_of([host(0, job_cpu_s=9), host(1, job_cpu_s=0)]).per_second("job_cpu_s") == 0
+
+
+def test_a_short_lived_childs_threads_are_not_taken_for_a_workers_pool():
+    hosts = [host(s, busy_worker_threads=8 if s == 5 else None) for s in range(11)]
+    seen = evidence_for(trial(0, 10), Timeline(host=hosts, gpu=[]), MACHINE)
+    assert seen.busy_worker_threads == 0.8
