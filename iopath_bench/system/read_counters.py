@@ -14,8 +14,8 @@ _BLOCK_BYTES = 512  # the unit of ru_inblock
 
 
 def disk_counters() -> dict[str, Any]:
-    """psutil's, by sysfs's names. A sandbox may show none."""
-    with suppress(OSError, NotImplementedError):
+    """psutil's, by sysfs's names. A sandbox may show none, or lines that psutil refuses."""
+    with suppress(OSError, ValueError, NotImplementedError):
         disks = psutil.disk_io_counters(perdisk=True, nowrap=False)
         return {name.replace("/", "!"): disk for name, disk in disks.items()}
     return {}

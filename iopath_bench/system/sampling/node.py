@@ -4,6 +4,7 @@ import os
 import time
 import zlib
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -20,8 +21,10 @@ _REFERENCE_TEXT = b"".join(b"%d" % (number * number) for number in range(1500))
 
 
 def cpu_times() -> CpuTimes:
-    times = psutil.cpu_times(percpu=True)
-    return dict(zip(_cpu_numbers(len(times)), times, strict=True))
+    with suppress(OSError):  # as under systemd's ProcSubset=pid
+        times = psutil.cpu_times(percpu=True)
+        return dict(zip(_cpu_numbers(len(times)), times, strict=True))
+    return {}
 
 
 @cache

@@ -174,7 +174,7 @@ class Sampler:
         if card not in self._gpu_samplers:
             self._gpu_samplers[card] = card.sampler(waits_for_traffic=self._scope == "node")
         sample = self._gpu_samplers[card](time_s)
-        return card.with_condition(sample) if card.address == self._gpu_address else sample
+        return card.with_condition(sample) if self._scope == "worker" else sample
 
     def _sample_host(
         self,

@@ -1,7 +1,9 @@
 import itertools
+import os
 import subprocess
 import sys
 from collections import namedtuple
+from unittest.mock import Mock
 
 import pytest
 
@@ -98,3 +100,12 @@ def test_cpus_keep_their_numbers_when_some_are_offline(monkeypatch):
 
 def test_a_sandboxs_zeros_are_not_taken_for_idle_cpus():
     assert node.cpu_use({0: Cpu()}, {0: Cpu()}, [0]) == {}
+
+
+def test_what_a_sandbox_hides_is_null(monkeypatch):
+    monkeypatch.setattr("psutil.cpu_times", Mock(side_effect=FileNotFoundError))
+    monkeypatch.setattr("psutil.disk_io_counters", Mock(side_effect=ValueError))
+    sampler = Sampler(itertools.count().__next__, "job")
+    sampler.follow_process(os.getpid())
+    reading = sampler.read()
+    assert (reading.host.busy_cpu_s, reading.disks) == (None, [])
