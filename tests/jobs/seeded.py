@@ -29,12 +29,12 @@ class Faulty:
 torch.set_num_threads(1)
 torch.manual_seed(0)
 model = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Linear(4, 1))
-optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 for _ in range(2):
     for batch in DataLoader(Samples(), batch_size=4, shuffle=True, num_workers=1):
-        optimizer.zero_grad()
+        model.zero_grad()
         (loss := model(batch).square().mean()).backward()
-        optimizer.step()
+        for weight in model.parameters():  # torch.optim would take seconds to import the compiler
+            weight.data -= 0.1 * weight.grad
         print(loss.item().hex())
     with torch.no_grad():
         list(DataLoader(range(3)))

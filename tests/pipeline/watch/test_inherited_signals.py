@@ -16,7 +16,7 @@ sys.exit(7 * all(signal.sigtimedwait(numbers, 10) for _ in numbers))
 """
 
 
-@pytest.mark.parametrize("names", ["PIPE", "XFSZ", "PIPE XFSZ INT TERM"])
+@pytest.mark.parametrize("names", ["PIPE", "XFSZ INT TERM"])
 def test_a_signal_that_the_shell_ignores_stays_ignored(iopath, names):
     iopath.wrapper = ["sh", "-c", f"trap '' {names}; \"$@\"; exit", "sh"]
     command = ["/bin/grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status"]
@@ -38,9 +38,9 @@ def test_a_sigpipe_that_was_not_ignored_keeps_its_default(iopath, tmp_path, pare
     assert outcome.stdout == "started\n"
 
 
-def test_a_wrapper_that_ends_in_exec_can_pass_on_what_it_ignored(iopath):
-    iopath.environment["IOPATH_SIGIGN"] = "0000000000001000"
-    outcome = iopath("watch", "sh", "-c", "kill -PIPE $$; echo alive$IOPATH_SIGIGN")
+def test_a_wrapper_that_ends_in_exec_can_pass_on_what_it_ignored(cli, monkeypatch):
+    monkeypatch.setenv("IOPATH_SIGIGN", "0000000000001000")
+    outcome = cli("watch", "sh", "-c", "kill -PIPE $$; echo alive$IOPATH_SIGIGN")
     assert outcome.stdout == "alive\n"
 
 

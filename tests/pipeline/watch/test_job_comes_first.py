@@ -36,14 +36,14 @@ def test_streams_and_the_exit_code_are_the_jobs(iopath):
     assert outcome.stderr.startswith("oh\nUNKNOWN")
 
 
-def test_a_brief_verdict_stays_out_of_the_jobs_output(iopath):
-    outcome = iopath("watch", "--brief", "echo", "mine")
+def test_a_brief_verdict_stays_out_of_the_jobs_output(cli):
+    outcome = cli("watch", "--brief", "echo", "mine")
     assert outcome.stdout == "mine\n"
     assert [line.split()[0] for line in outcome.stderr.splitlines()] == ["UNKNOWN", "Saved"]
 
 
-def test_with_json_the_jobs_output_goes_to_standard_error(iopath):
-    outcome = iopath("watch", "--json", "sh", "-c", "echo $0; exit 3", "--json")
+def test_with_json_the_jobs_output_goes_to_standard_error(cli):
+    outcome = cli("watch", "--json", "sh", "-c", "echo $0; exit 3", "--json")
     assert (outcome.code, outcome.record["feed"]["exit_code"]) == (3, 3)
     assert outcome.stderr.startswith("--json\n")
     assert (outcome.record["status"], outcome.record["feed"]["starved_fraction"]) == (
@@ -86,10 +86,10 @@ def test_what_the_job_inherits_is_unchanged(iopath):
     assert {line.partition("=")[0] for line in added} == {"PYTHONPATH", "IOPATH_WATCH"}
 
 
-def test_a_script_with_no_interpreter_line_runs(iopath):
-    (script := iopath.folder / "run.sh").write_text("exit $1")
+def test_a_script_with_no_interpreter_line_runs(cli, tmp_path):
+    (script := tmp_path / "run.sh").write_text("exit $1")
     script.chmod(0o755)
-    assert iopath("watch", "./run.sh", 6).code == 6
+    assert cli("watch", "./run.sh", 6).code == 6
 
 
 def test_an_existing_sitecustomize_still_runs(iopath):
@@ -130,12 +130,12 @@ def test_duration_ends_the_watching_and_not_the_job(iopath):
     assert (outcome.code, outcome.stdout, outcome.stderr) == (9, "later", "")
 
 
-def test_secrets_stay_out_of_every_output(iopath):
-    iopath.environment["API_TOKEN"] = "hunter2"
-    (iopath.folder / "train.py").write_text("")
+def test_secrets_stay_out_of_every_output(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "hunter2")
+    (tmp_path / "train.py").write_text("")
     command = ["env", "URL=me:hunter2@db.sh", sys.executable, "train.py", "--token", "hunter2"]
-    outcome = iopath("watch", "--out", "run.json", "--trace", "trace.json", "--", *command)
-    saved = [(iopath.folder / name).read_text() for name in ("run.json", "trace.json")]
+    outcome = cli("watch", "--out", "run.json", "--trace", "trace.json", "--", *command)
+    saved = [(tmp_path / name).read_text() for name in ("run.json", "trace.json")]
     assert "hunter2" not in "".join([*saved, outcome.stderr])
     assert json.loads(saved[0])["feed"]["name"] == "env train.py (and 4 arguments)"
 
@@ -150,9 +150,9 @@ def test_secrets_stay_out_of_every_output(iopath):
         (["--pid", "99999999999"], 2, "no process"),
     ],
 )
-def test_what_cannot_be_watched_is_refused_before_it_runs(iopath, arguments, code, phrase):
-    iopath("watch", *arguments).assert_error(code, phrase)
-    assert not (iopath.folder / "ran").exists()
+def test_what_cannot_be_watched_is_refused_before_it_runs(cli, tmp_path, arguments, code, phrase):
+    cli("watch", *arguments).assert_error(code, phrase)
+    assert not (tmp_path / "ran").exists()
 
 
 def test_from_python_it_returns_the_record():

@@ -17,14 +17,14 @@ def test_the_node_is_served_on_loopback_alone(iopath):
     assert finish(process).code == 130
 
 
-def test_a_port_in_use_is_refused_before_the_job_starts(iopath):
+def test_a_port_in_use_is_refused_before_the_job_starts(cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        outcome = iopath("watch", "--serve", port, "--", sys.executable, "-c", "print('ran')")
+        outcome = cli("watch", "--serve", port, "--", sys.executable, "-c", "print('ran')")
     outcome.assert_error(2, "in use")
     assert outcome.stdout == ""
 
 
 @pytest.mark.parametrize("address", ["metrics", "70000", "127.0.0.1:"])
-def test_a_bad_address_is_refused(iopath, address):
-    iopath("watch", "--serve", address).assert_error(2, "no address to serve on")
+def test_a_bad_address_is_refused(cli, address):
+    cli("watch", "--serve", address).assert_error(2, "no address to serve on")
