@@ -8,7 +8,6 @@ import pytest
 
 from benchmarks.rigs.running import QUICK, Iopath
 from tests.support.images import snapshot, write_untidy_folder
-from tests.support.marks import slow
 
 BRIEF = Path(__file__).with_name("brief.toml")
 SATURATE = ["saturate", "--profile", BRIEF, "--json"]
@@ -23,7 +22,8 @@ def trial_of(record, name):
     return next(trial for trial in record["feed"]["trials"] if trial["name"] == name)
 
 
-@pytest.mark.parametrize("framework", ["torch", slow("tensorflow")])
+@pytest.mark.slow
+@pytest.mark.parametrize("framework", ["torch", "tensorflow"])
 def test_a_real_model_trains_on_an_untidy_folder_which_stays_unchanged(iopath, tmp_path, framework):
     data = write_untidy_folder(tmp_path / "data")
     before = snapshot(data)
