@@ -26,8 +26,11 @@ from iopath_bench.process.memfd import memfd_create
 _OPENERS = ("builtins:open", "io:open")
 # These take a path, and open it in C.
 _READERS = ("cv2:imread", "torchvision.io:read_file", "torchvision.io.image:read_file")
-_LIBRARIES = (f"{prefix}/lib/" for prefix in ("", "/usr", sys.prefix, sys.base_prefix))
-_SYSTEM_FOLDERS = ("/etc/", "/proc/", "/sys/", *_LIBRARIES)
+_PREFIXES = ("", "/usr", sys.prefix, sys.base_prefix)
+_LIBRARIES = (f"{prefix}/{lib}/" for prefix in _PREFIXES for lib in ("lib", "lib64"))
+# The C library keeps these mapped, in any process that looks up a user or translates a message.
+_LIBC_CACHES = ("/var/lib/sss/", "/var/db/nscd/", "/var/cache/nscd/", "/usr/share/locale")
+_SYSTEM_FOLDERS = ("/etc/", "/proc/", "/sys/", *_LIBRARIES, *_LIBC_CACHES)
 
 
 class Mode(IntFlag):

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from iopath_bench.pipeline.worker.file_tracer import Mode, start_tracer
@@ -83,3 +84,20 @@ def test_open_still_behaves_as_a_built_in(tracer):
     assert pickle.loads(pickle.dumps(open)) is open
     with pytest.raises(FileNotFoundError):
         Path("absent").read_text()
+
+
+@pytest.mark.parametrize(
+    ("path", "is_data"),
+    [
+        ("/usr/lib64/gconv/gconv-modules.cache", False),
+        ("/var/lib/sss/mc/passwd", False),
+        ("/data/train.lmdb", True),
+    ],
+)
+def test_what_the_c_library_maps_is_not_taken_for_the_dataset(tracer, monkeypatch, path, is_data):
+    status, maps = os.stat("a b"), [SimpleNamespace(path=path, perms="r--s")]
+    with monkeypatch.context() as patch:
+        patch.setattr(psutil.Process, "memory_maps", lambda *_, **__: maps)
+        patch.setattr(os, "stat", lambda *_, **__: status)
+        tracer.find_held_files()
+    assert bool(tracer.seen(samples=1).mapped) == is_data
