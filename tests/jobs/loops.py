@@ -1,5 +1,6 @@
 """Runs each named loop in a process of its own. They are forked, so torch is imported once."""
 
+import gc
 import gzip
 import os
 import queue
@@ -112,6 +113,8 @@ def hugging_face():
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    gc.freeze()  # or each child would copy and collect all of torch as it exits
+    gc.set_threshold(50_000)
     for name in sys.argv[1:]:
         if (pid := os.fork()) == 0:
             for descriptor in (1, 2):
