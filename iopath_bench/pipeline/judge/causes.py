@@ -70,14 +70,19 @@ def _causes(known: Measurements) -> Iterator[Cause]:
         yield from _at_epoch_boundaries(training, loading)
     if storage.storage_limits(known):
         yield _storage(known)
-    yield from _gpu_decoder(known)
+    delivered = known.feed.delivered_samples_per_s or 0
+    yield from _gpu_decoder(known, slower_than=delivered / _DECODER_AT_ITS_LIMIT_FRACTION)
     yield from _short_of_cores(known)
     if known.workers == 0 or known.idle_workers:
         yield _too_few_workers(known)
     if job and loading:
         yield from _in_the_hand_over(known, job, loading)
     elif stages := known.stages:
-        if stages.decode.samples_per_s >= stages.ceiling.samples_per_s:
+        if stages.decode.samples_per_s >= (ceiling := stages.ceiling.samples_per_s):
+            # It is contention only if no stage on the GPU's side is too slow alone, either.
+            yield from _gpu_decoder(known, slower_than=ceiling)
+            if (known.feed.rate("copy") or math.inf) < ceiling:
+                yield _transfer(known)
             yield _CONTENTION
         if is_cpu_bound(stages.decode, known.machine):
             yield _cpu(known)
@@ -97,16 +102,20 @@ def _in_the_step(known: Measurements) -> Iterator[Cause]:
         return
     copy_s = 1 / (feed.rate("copy") or math.inf) - (1 / ceiling if known.overlaps_the_copy else 0)
     if copy_s > 0 and copy_s >= (1 / rate - 1 / ceiling) / 2:
-        pin = "pin the batches, " if known.loader and not known.loader.is_pinned else ""
-        yield Cause(
-            "transfer",
-            "The host-to-device copy: each step waits for its batch to cross the link to the GPU.",
-            f"{pin}send uint8 and normalise on the GPU, or copy on a second stream.",
-        )
+        yield _transfer(known)
     waits_little = known.training and (known.training.wait_fraction or 0) < (1 - rate / ceiling) / 3
     if waits_little and (not is_full or _shares_cores_with_a_fast_loader(known)):
         message = "Contention: the loop hardly waits, and yet the step is slower beside the loader."
         yield Cause("contention", message, _OWN_CORE)
+
+
+def _transfer(known: Measurements) -> Cause:
+    message = "The host-to-device copy: each step waits for its batch to cross the link to the GPU."
+    if known.overlaps_the_copy:  # ImageLoader already follows all of the usual advice
+        return Cause("transfer", message, "check the GPU's link with `iopath check-links`.")
+    pin = "pin the batches, " if known.loader and not known.loader.is_pinned else ""
+    advice = f"{pin}send uint8 and normalise on the GPU, or copy on a second stream."
+    return Cause("transfer", message, advice)
 
 
 def _shares_cores_with_a_fast_loader(known: Measurements) -> bool:
@@ -163,10 +172,10 @@ def reads_in_words(known: Measurements) -> str:
     )
 
 
-def _gpu_decoder(known: Measurements) -> Iterator[Cause]:
+def _gpu_decoder(known: Measurements, *, slower_than: float) -> Iterator[Cause]:
     if (own := known.own) and own.decodes_on_gpu and own.gpu_decoding:
         rate = own.gpu_decoding.samples_per_s
-        if (own.rate("delivered") or 0) >= _DECODER_AT_ITS_LIMIT_FRACTION * rate * own.rank_count:
+        if rate * own.rank_count <= slower_than:
             yield Cause(
                 "contention",
                 f"The GPU's decoder: beside the training step, it makes {units.number(rate)} "

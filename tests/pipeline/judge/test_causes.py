@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from iopath_bench.pipeline.record.feed import GpuDecoding
 from iopath_bench.pipeline.record.job import Use
 from iopath_bench.system.record.evidence import Evidence
 from tests.support.feeds import (
@@ -55,6 +56,25 @@ def test_the_stages_alone_name_the_bottleneck(delivered, more, seen, bottleneck)
 @pytest.mark.parametrize(("copy", "bottleneck"), [(5000, "contention"), (3000, "transfer")])
 def test_a_copy_beside_the_step_limits_only_where_it_is_the_slower(copy, bottleneck):
     assert run(3000, trial("copy", copy), free=6, loader="fast").feed.bottleneck == bottleneck
+
+
+def with_a_fast_decode_stage(*more, **changes):
+    cores = {"job_cores": 6, "free_cores": 10}
+    fed = trial("ceiling", 4000), trial("decode", 9000, **cores), trial("delivered", 2000, **cores)
+    return judged(*fed, trial("storage", 90_000, readers=16), *more, **changes)
+
+
+def test_a_copy_that_is_too_slow_alone_is_not_called_fast_enough():
+    cause = with_a_fast_decode_stage(trial("copy", 3000), loader="fast").findings["feed.cause"]
+    assert cause.subject == "transfer"
+    assert cause.fix == "check the GPU's link with `iopath check-links`."
+
+
+@pytest.mark.parametrize(("rate", "start"), [(3000, "The GPU's decoder"), (5000, "Contention")])
+def test_a_gpu_decoder_that_is_too_slow_alone_is_not_called_fast_enough(rate, start):
+    decoder = GpuDecoding(samples_per_s=rate, sample_cpu_s=0.0001)
+    found = with_a_fast_decode_stage(loader="gpu", decodes_on_gpu=True, gpu_decoding=decoder)
+    assert found.findings["feed.cause"].message.startswith(start)
 
 
 def both(delivered, decode, workers, *, cores, ranks=1, consumer):
