@@ -150,7 +150,7 @@ def _faster_storage(known: Measurements, model: Calibration) -> Iterator[Fix]:
         reads = Reads(cpu_s=min(current.reads.cpu_s, current.loader_cpu_s / 10))
         changed, how = replace(current, reads=reads), "a local disk, or the data in memory"
         if sample_bytes:
-            how = f"local, and over {units.bandwidth(changed.rate() * sample_bytes)}"
+            how = f"a local disk, over {units.bandwidth(changed.rate() * sample_bytes)}"
         yield model.fix("faster-storage", "faster storage", how, changed)
 
 

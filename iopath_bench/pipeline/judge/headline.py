@@ -62,7 +62,7 @@ def _room_for_reads(known: Measurements) -> Iterator[str]:
     if feed.bottleneck != "cpu" or stages is None or feed.storage_is_untested:
         return
     if stages.storage.samples_per_s <= stages.ceiling.samples_per_s:
-        yield f"Reads would stop at {reads_in_words(known)}."
+        yield f"Storage would limit it at {reads_in_words(known)}."
     elif any(fix.helps for fix in feed.fixes if fix.id in ("faster-storage", "cache")):
         yield "Reads take a part of the workers' time too."
     elif feed.cache == "warm":
@@ -149,7 +149,7 @@ def _estimated(known: Measurements, job: JobFeed, cause: Cause | None) -> Verdic
                 )
     elif cause:
         status, fix = "warn", next_step
-        message = "its loader never rests, and holds it back by an amount that was not seen."
+        message = "its loader is never idle, so it slows the job, but by how much is unknown."
     else:
         status, (message, fix) = "unknown", _why_unjudged(known, job)
     if others:

@@ -38,7 +38,7 @@ def _cpu_limits(known: Measurements) -> Iterator[Finding]:
     machine, seen = known.machine, known.counters
     quota, allowed = machine.cpu_quota_cores, len(machine.allowed_cpus)
     if quota and quota < allowed and (seen.job_cores or 0) > _QUOTA_USED_FRACTION * quota:
-        limit = f"{units.count(quota, 'core')} of the {allowed} in sight"
+        limit = f"{units.count(quota, 'core')} of the {allowed} visible"
         message = f"the cgroup allows {limit}, and the job uses them up."
         fix = "raise it (Docker: --cpus; Kubernetes: resources.limits.cpu)."
         yield _warning("host.cpu-quota", "CPU quota", message, fix)
@@ -75,9 +75,7 @@ def _other_load(known: Measurements, cause: Cause | None) -> Iterator[Finding]:
     if (seen.stolen_cores or 0) > others / 2:
         taker = "the hypervisor"
         fix = "its share varies, so measure again on a quiet host before you add cores."
-    message = (
-        f"{others:.1f} of the job's {units.count(cpus, 'CPU')} went elsewhere, mostly to {taker}."
-    )
+    message = f"{others:.1f} of the job's {units.count(cpus, 'CPU')} were taken, mostly by {taker}."
     yield _warning("host.other-load", "other load", message, fix)
 
 

@@ -58,7 +58,7 @@ def _idle_gpu(known: Measurements, job: JobFeed) -> Iterator[Finding]:
     training = max(job.ranks, key=lambda rank: rank.gpu_idle_fraction or 0).training
     places = training.places if training else ()
     syncs = [place for place in places if place.method in _READS_BACK]
-    message = f"it is idle for {units.percent(idle)} of the time, and not for want of input."
+    message = f"it is idle for {units.percent(idle)} of the time, and not because of its input."
     if (syncing := sum(place.fraction for place in syncs)) >= _MIN_SYNCING_FRACTION:
         message += (
             f" The loop spends {units.percent(syncing)} of its steps reading results back, most "

@@ -53,8 +53,8 @@ def time_chart(record: Record, feed: Feed | JobFeed) -> Iterator[TimeChart]:
         series.append(_scaled("cores", cores, units.number, record.machine.usable_cores))
     if any(reads := rates((one.time_s, one.job_storage_bytes) for one in host)):
         series.append(_scaled("disk reads", reads, units.bandwidth))
-    title = f"{'while fed' if delivered else 'all phases'}, over {units.duration(end_s - start_s)}"
-    yield TimeChart(title, series, end_s - start_s)
+    span = "with the real loader" if delivered else "all phases"
+    yield TimeChart(f"{span}, over {units.duration(end_s - start_s)}", series, end_s - start_s)
 
 
 def _gpu_series(

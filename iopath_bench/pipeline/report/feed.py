@@ -115,7 +115,7 @@ def _job_rows(record: Record, job: JobFeed) -> Iterator[tuple[str, str]]:
     for stage in job.stages:
         if stage.bytes_per_s and not stage.samples_per_s:
             rate = units.bandwidth(stage.bytes_per_s)
-            yield "Reads", f"{rate} alone. How many bytes the job reads for a sample was not seen."
+            yield "Reads", f"{rate}, timed alone. The bytes read for each sample are unknown."
     if job.ranks and (training := job.worst_rank.training):
         yield "Loader", _loader_summary(training.loader)
     if record.machine and (used := job.evidence.job_cores) is not None:

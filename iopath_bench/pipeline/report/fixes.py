@@ -18,7 +18,7 @@ _LIMITS: dict[Limit, str] = {
 }
 _FIXES_EXPLAINED = 2
 _FED_FRACTION = 0.05
-_ALL_IS_WON = "Then only the training loop itself would limit."
+_FULLY_FED = "Then only the training loop itself would limit."
 
 
 def cause_rows(record: Record, feed: FeedVerdict) -> Iterator[tuple[str, str]]:
@@ -27,15 +27,16 @@ def cause_rows(record: Record, feed: FeedVerdict) -> Iterator[tuple[str, str]]:
         if any(fix.helps for fix in feed.fixes):
             yield from _best_fix_rows(feed)
         elif cause.fix:
-            yield "Try", cause.fix.removeprefix("try ")
+            yield "Try", cause.fix.removeprefix("try ")  # as in a record saved by 0.1.0
 
 
 def _best_fix_rows(feed: FeedVerdict) -> Iterator[tuple[str, str]]:
     """The best of all, and the best that needs no other hardware."""
     best = best_fix(feed.fixes), best_fix(fix for fix in feed.fixes if fix.change)
     for label, fix in zip(("Fix", "Or"), dict.fromkeys(filter(None, best)), strict=False):
-        rate = fix.measured_samples_per_s
-        gain = f"{units.number(rate)} measured" if rate else f"about {_predicted(fix)}"
+        gain = f"about {_predicted(fix)} samples/s"
+        if rate := fix.measured_samples_per_s:
+            gain = f"{units.number(rate)} samples/s, measured"
         yield label, f"{fix.title} ({fix.how}): {gain}. {_what_is_left(fix, feed)}"
 
 
@@ -43,11 +44,11 @@ def _what_is_left(fix: Fix, feed: FeedVerdict) -> str:
     """The rate has the last word, and the model names a limit only where it foresaw that rate."""
     low, high = fix.predicted_range.low, fix.predicted_range.high
     if fix.limited_next_by == "consumer" and feed.ceiling_samples_per_s is None:
-        is_all_won = fix.samples_per_s > (1 - _FED_FRACTION) * high  # which is an estimated ceiling
-        return _ALL_IS_WON if is_all_won else "A part would still be lost."
+        is_fed = fix.samples_per_s > (1 - _FED_FRACTION) * high  # which is an estimated ceiling
+        return _FULLY_FED if is_fed else "Some time would still be lost."
     lost = 1 - fix.samples_per_s / (feed.ceiling_samples_per_s or math.inf)
     if lost < _FED_FRACTION:
-        return _ALL_IS_WON
+        return _FULLY_FED
     if low <= fix.samples_per_s <= high and fix.limited_next_by != "consumer":
         return f"Then {_LIMITS[fix.limited_next_by]} would limit."
     return f"{units.percent(lost)} would still be lost."

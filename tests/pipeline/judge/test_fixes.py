@@ -156,7 +156,7 @@ def test_no_more_workers_are_advised_than_there_are_shards(shards, best, how):
 
 def test_no_more_cores_are_advised_than_the_shards_workers_can_use():
     model = run(ceiling=9000, sample_cpu_s={}, dataset=dataset(kind="tokens", file_count=20))
-    assert "Fix 21 cores (with --workers 20): about 2,500." in model.text
+    assert "Fix 21 cores (with --workers 20): about 2,500 samples/s." in model.text
     streaming = training(0.8, loader=loader(16, is_iterable=True, shards=20))
     fix = Judged(rank(streaming, alive=16, running=15.5)).fixes["more-cores"]
     assert (fix.title, fix.how) == ("21 cores", "with num_workers=20")

@@ -95,7 +95,7 @@ def test_a_chart_is_drawn_against_the_ceiling_where_there_is_one():
 def test_storage_that_cannot_be_counted_in_samples_is_given_in_bytes():
     trials = (trial("ceiling", 3200), trial("delivered", 3200), trial("storage", 300))
     text = workload(sampled(0), trials=trials, probed_file_bytes=10**6).text
-    assert "Reads 300 MB/s alone." in text
+    assert "Reads 300 MB/s, timed alone." in text
     assert "storage, cold" not in text
 
 
