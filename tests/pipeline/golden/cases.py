@@ -58,9 +58,10 @@ def summary_of(feed, findings):
         f"finding     {one.id}: {one.status}{', advisory' * one.advisory}" for one in findings
     )
     for fix in feed.fixes:
-        measured = fix.measured_samples_per_s
+        measured, span = fix.measured_samples_per_s, fix.predicted_range
         lines.append(
             f"fix         {fix.id} ({fix.title}): {fix.predicted_samples_per_s:,.0f} samples/s, "
+            + (f"{span.low:,.0f} to {span.high:,.0f}, " if fix.helps else "")
             + (f"measured {measured:,.0f}, " if measured else "")
             + (f"then {fix.limited_next_by}" if fix.helps else "no help")
         )

@@ -1,5 +1,8 @@
 """The diagnosis of real runs, most of them under a planted fault with a known answer."""
 
+import re
+
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -40,6 +43,13 @@ def test_the_measurements_hold_no_conclusion_to_echo():
         feed = record.feed
         assert (feed.starved_fraction, feed.bottleneck, feed.fixes) == (None, "unknown", ())
         assert not record.findings
+
+
+def test_the_measurements_name_no_real_host_or_private_folder():
+    for record in RECORDS.values():
+        machine = record.machine
+        assert (machine.hostname, machine.hardware_id, machine.boot_id) == ("node1", None, None)
+        assert not re.search(rb"/(work|tmp|root|home)/", msgspec.json.encode(record))
 
 
 @pytest.mark.parametrize("name", ["torch read_s=0.005", "workload sleeping workers"])
