@@ -143,7 +143,7 @@ def _loader_summary(loader: JobLoader) -> str:
 
 def _method(job: JobFeed) -> str:
     if not job.starved_is_estimate:
-        cache = job.cache or "left as it was"
+        cache: str = job.cache or "left as it was"
         if cache == "cold" and job.cold_reads != "from-storage":
             cache = "evicted, but reads may still have been cached"
         return f"the demand is the step's rate on replayed batches. The page cache was {cache}."
