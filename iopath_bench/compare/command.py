@@ -15,11 +15,8 @@ from iopath_bench.system.run import recording
 @entry_point
 def compare(options: CompareOptions) -> Record:
     """Is `new` as good as `old`? Each is a record, its file, or a folder of repeated runs."""
-    old, new, settings = (
-        _runs(options.old, "old"),
-        _runs(options.new, "new"),
-        options.profile.compare,
-    )
+    old, new = _runs(options.old, "old"), _runs(options.new, "new")
+    settings = options.profile.compare
     source = f"{old.source} and {new.source}"
     with recording("compare", settings, options.listener, source=source) as run:
         run.record.comparison, findings = judge_comparison(old, new, settings)

@@ -27,31 +27,34 @@ def fleet(options: FleetOptions) -> Record:
 
     `expect` is how many nodes there should be, or a file of their host names.
     """
-    settings, expected, files = (
-        options.profile,
-        _expected(options.expect),
-        record_files(options.records),
-    )
+    profile, expected = options.profile, _expected(options.expect)
+    files = record_files(options.records)
     source = units.count(len(files), "record")
-    with recording("fleet", settings.fleet, options.listener, source=source) as run:
+    with recording("fleet", profile.fleet, options.listener, source=source) as run:
         nodes: dict[Hashable, SavedRun] = {}
         damaged: dict[str, str] = {}
         for done, file in enumerate(files, 1):
             if done % _FILES_WORTH_PROGRESS == 0:
                 run.progress(f"reading {source}", f"{done:,} so far")
             try:
-                if read := read_run(file):
-                    nodes.setdefault(read[1].key, read[1])
+                if node := _node_in(file):
+                    nodes.setdefault(node.key, node)
             except InputError as error:
                 damaged[file] = error.message
         if not nodes:
             reason = next(iter(damaged.values()), "those are results of `fleet` or `compare`.")
             raise InputError(f"no node's record could be read: {reason}")
         run.record.fleet, findings = judge_fleet(
-            list(nodes.values()), damaged, expected, time.time(), settings
+            list(nodes.values()), damaged, expected, time.time(), profile
         )
         run.add(findings)
     return run.record
+
+
+def _node_in(file: str) -> SavedRun | None:
+    """The record is freed here, so that the next is decoded into the same memory."""
+    read = read_run(file)
+    return read[1] if read else None
 
 
 def _expected(expect: int | str | Path | None) -> Expected:
