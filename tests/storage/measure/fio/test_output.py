@@ -127,6 +127,13 @@ def test_jobs_that_ran_in_turn_are_not_added_up(judge, form):
     assert "wait_for" in merged.missing[0]
 
 
+def test_a_chain_that_only_cut_off_json_shows_is_not_added_up(judge):
+    text = fio_output("chain")
+    begin, end = text.index("\n", text.index('"wait_for"')), text.index("\na: (groupid")
+    results = judge(f"{text[:begin]}\n...{text[end:]}").storage
+    assert [one.read_iops for one in results] == pytest.approx([1000, 300], rel=0.2)
+
+
 def test_a_writer_that_is_reported_under_a_readers_options_is_counted(judge):
     [result] = judge(fio_output("merged pair")).storage
     assert [result.read_iops, result.write_iops] == pytest.approx([800, 200], rel=0.2)

@@ -47,6 +47,14 @@ def test_a_reader_does_not_get_a_later_jobs_writes():
     assert "whose writes follow the cut" in result.missing
 
 
+@pytest.mark.parametrize("lost", ["out: (g=", ("out: (g=", "  WRITE:")])
+def test_a_writer_that_the_banner_lost_keeps_its_writes(lost):
+    lines = fio_runs()["pair"]["normal"].splitlines(keepends=True)
+    [whole] = read("".join(lines))
+    [result] = read("".join(line for line in lines if not line.startswith(lost)))
+    assert result.write_bytes_per_s == whole.write_bytes_per_s > 0
+
+
 def test_a_repeated_key_does_not_replace_the_first():
     text = fio_runs()["reader"]["json"].replace('"short_ios"', '"iops" : 700.9, "short_ios"', 1)
     [result] = read(text)

@@ -61,8 +61,11 @@ def _with_banner(run: str) -> tuple[Banner, str]:
     starts, version, typed = _STARTING.findall(text), _VERSION.search(text), _typed_options(text)
     server_count = sum(bool(server) for server, *_ in starts)
     counts = [int(some) + int(more or 0) for _, some, more in starts]
+    lines = {(int(group), name): line for name, group, line in _PLAN.findall(text)}
+    if '"wait_for"' in run and len({group for group, _ in lines}) == 1:
+        typed["wait_for"] = ""  # JSON beside the text may show that much, and no figures
     plans: dict[int, list[Job]] = {}
-    for (group, name), line in {(int(g), n): line for n, g, line in _PLAN.findall(text)}.items():
+    for (group, name), line in lines.items():
         options = typed | dict(re.findall(r"(\w{1,20})=([^,\s]+)", line))
         plans.setdefault(group, []).append(Job(name=name, options=options))
     banner = Banner(

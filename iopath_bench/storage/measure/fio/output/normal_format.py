@@ -142,7 +142,7 @@ def _ran_with(job: Block, last: Block, is_announced: object) -> bool:
 def _group(
     number: int | None, blocks: list[Block], banner: Banner, is_counted: bool, may_be_silent: bool
 ) -> Group:
-    planned = banner.plans.get(-1 if number is None else number, [])
+    planned = _planned(number, blocks, banner)
     jobs = [block.as_job(planned, banner.options) for block in blocks if not block.is_totals]
     group, doubts = Group(number, jobs, planned=planned), []
     if len(set(group.names)) > 1 and not banner.options:
@@ -160,6 +160,16 @@ def _group(
     if may_be_silent and totals.gap == "blank" and _has_a_silent_job(group, totals, banner):
         return replace(group, jobs=[*jobs, Job(name=group.name, error=sections.NO_DATA)])
     return group
+
+
+def _planned(number: int | None, blocks: list[Block], banner: Banner) -> list[Job]:
+    """A job whose line the banner has lost must not take on the others' options."""
+    planned = banner.plans.get(-1 if number is None else number, [])
+    if not planned or len(banner.jobs) >= banner.job_count:
+        return planned
+    known = {job.name.split()[-1] for job in planned}
+    lost = {one.name for one in blocks if one.count == 1 and one.name.split()[-1] not in known}
+    return [*planned, *(Job(name=name, options=banner.options) for name in sorted(lost))]
 
 
 def _is_whole(group: Group, banner: Banner) -> bool | None:
