@@ -184,3 +184,9 @@ def test_a_generator_that_hides_its_workers_is_not_told_how_many_to_have():
     job = Judged(rank(hidden, alive=1, running=0.1))
     assert "num_workers" not in job.text
     assert "more-workers" not in [fix.id for fix in job.feed.fixes]
+
+
+@pytest.mark.parametrize(("share", "is_blamed"), [(0.3, False), (0.36, True)])
+def test_unpacking_is_blamed_from_a_third_of_the_wait(share, is_blamed):
+    found = Judged(sampled(0.5, steady_wait_cpu_s=50 * share))
+    assert ("unpacking" in found.findings["feed.cause"].message) is is_blamed

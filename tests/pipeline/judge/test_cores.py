@@ -2,6 +2,7 @@
 
 import pytest
 
+from iopath_bench.pipeline.judge.cores import cores_are_full
 from iopath_bench.system.record.evidence import Evidence
 from tests.support.feeds import (
     Diagnosed,
@@ -49,3 +50,8 @@ def test_steal_that_spares_the_workers_leaves_room_for_more(workers, running, st
     assert ("host.other-load" in job.findings) == (bottleneck == "cpu")
     assert ("hypervisor" in job.text) == (bottleneck == "cpu" and stolen > 0)
     assert Diagnosed(job.feed).feed == job.feed
+
+
+@pytest.mark.parametrize(("free", "is_full"), [(14, True), (16, False)])
+def test_cores_are_full_with_under_15_percent_free(free, is_full):
+    assert cores_are_full(Evidence(free_cores=free), machine(100)) is is_full

@@ -53,6 +53,8 @@ def run(seen=(), decode=(), copy=100_000, first_step_s=None, **changes):
         ({"gpu_local_cpus": (16, 17)}, ["numa"]),
         ({"gpu_local_cpus": (15, 16)}, []),
         ({"copy": 20_000, "is_pinned": False}, ["pageable-copies"]),
+        ({"copy": 70_000, "is_pinned": False}, ["pageable-copies"]),
+        ({"copy": 90_000, "is_pinned": False}, []),
         ({"copy": 20_000, "is_pinned": True, "sends_float32": True}, ["float32-copies"]),
         ({"slow_tail": TAIL}, ["slow-tail"]),
     ],

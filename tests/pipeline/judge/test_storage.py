@@ -86,3 +86,9 @@ def test_a_cgroups_cap_needs_no_probe_if_the_job_reaches_it(cap, bottleneck):
 def test_small_reads_that_ran_out_of_cores_prove_no_cap_on_requests(free, bottleneck):
     small = trial("storage-small-requests", 520, readers=64, free_cores=free)
     assert judged(*stages(500, 500), *probes(500, 500, 1)[:2], small).feed.bottleneck == bottleneck
+
+
+@pytest.mark.parametrize(("share", "is_blamed"), [(0.23, False), (0.27, True)])
+def test_storage_is_blamed_from_a_quarter_of_the_workers_time(share, is_blamed):
+    found = Judged(sampled(0.5, workers=12, running=12 * (1 - share), blocked=12 * share))
+    assert found.findings["feed.cause"].message.startswith("Storage") is is_blamed
