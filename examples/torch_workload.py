@@ -22,7 +22,7 @@ def build_loader():
         dataset = datasets.ImageFolder(folder, transform)
     else:
         dataset = datasets.FakeData(1024, (3, 256, 256), transform=transform)
-    return DataLoader(dataset, batch_size=32, shuffle=True, num_workers=1)
+    return DataLoader(dataset, batch_size=32, shuffle=True, num_workers=1, persistent_workers=True)
 
 
 def build():
