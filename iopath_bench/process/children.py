@@ -90,18 +90,21 @@ def lines_from(pipe: int, process: Popen[bytes], deadline: Callable[[], float]) 
 
     It raises `TimeoutError` once `time.monotonic` passes the deadline.
     """
-    pending = b""
+    pending, is_open = b"", True
     poller = select.poll()
     poller.register(pipe, select.POLLIN)
     while True:
         has_ended = process.poll() is not None  # asked first, or its last words could be missed
-        if poller.poll(_POLL_S * 1000):
-            if not (chunk := os.read(pipe, 1 << 20)):
-                poller.unregister(pipe)
+        if is_open and poller.poll(_POLL_S * 1000):
+            chunk = os.read(pipe, 1 << 20)
+            is_open = bool(chunk)
             *lines, pending = (pending + chunk).split(b"\n")
             yield from lines
         elif has_ended:
             return
+        elif not is_open:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_POLL_S)
         if time.monotonic() > deadline():
             raise TimeoutError
 
