@@ -126,7 +126,7 @@ def test_an_interrupted_audit_keeps_what_it_had(iopath, tmp_path):
         ({"baseline": "site.toml"}, "", "not JSON"),
         ({}, "expect.at_least.read_byte_per_s = 1", "did you mean read_bytes_per_s?"),
         ({}, 'checks.gpu_health = "off"', "did you mean gpu-health?"),
-        ({}, 'expect.storage_link = "fast"', 'no link like "Gen4 x4"'),
+        ({}, 'expect.storage_link = "fast"', 'not a link such as "Gen4 x4"'),
     ],
 )
 def test_bad_input_is_refused_before_anything_runs(
