@@ -74,7 +74,7 @@ def feed(profile: Profile, listener: Listener) -> None:
     has_had_fio = profile.audit.checks.storage != "off"
     changes: dict[str, object] = {"fio": False if has_had_fio else None}
     if profile.saturate.workload is None:
-        changes["scratch"] = _scratch(profile)
+        changes["scratch"] = str(_scratch(profile))
     saturate(profile=load_profile(profile, saturate=changes), listener=listener)
 
 

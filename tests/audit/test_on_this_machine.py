@@ -39,14 +39,19 @@ def test_a_node_with_no_gpu_is_not_called_fit(iopath, tmp_path):
     assert "could not be judged: it has no GPU" in done.stdout
 
 
+def test_the_feed_is_measured_on_the_audits_clock(audit):
+    outcome = audit("--emulate", "50000", "--skip", "storage")
+    feed = outcome.record["feed"]
+    assert (outcome.checks["feed"]["outcome"], feed["starved_fraction"] > 0.5) == ("ran", True)
+    assert 0 < feed["trials"][-1]["start_s"] < outcome.record["duration_s"]
+
+
 @pytest.mark.slow
 @pytest.mark.root
 def test_a_disk_that_starves_the_gpu_fails(audit, iopath, tmp_path):
     with loop_disk(tmp_path) as disk, io_cap(disk, rbps=2_000_000) as iopath.wrapper:
         outcome = audit("--emulate", "60", "--skip", "storage", "--scratch", disk.path)
-    feed = outcome.record["feed"]
-    assert feed["bottleneck"] == "storage-bandwidth"
-    assert 0 < feed["trials"][-1]["start_s"] < outcome.record["duration_s"]
+    assert outcome.record["feed"]["bottleneck"] == "storage-bandwidth"
     assert (outcome.code, outcome.failures) == (1, {"feed.starvation", "feed.cause"})
 
 

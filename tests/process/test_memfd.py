@@ -20,7 +20,7 @@ def test_a_python_without_memfd_create_still_gets_one(monkeypatch, has_new_glibc
         assert str(path.readlink()).startswith(place)
 
 
-def test_an_audit_runs_on_such_a_python(iopath, tmp_path):
+def test_an_audit_runs_on_such_a_python(iopath):
     iopath.plant("import os\nvars(os).pop('memfd_create', None)")
-    record = iopath("audit", "--profile", QUICK, "--scratch", tmp_path, "--json").record
+    record = iopath("audit", "--profile", QUICK, "--skip=feed", "--json").record
     assert record["storage"][0]["read_bytes_per_s"] > 0

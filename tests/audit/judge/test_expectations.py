@@ -8,7 +8,9 @@ from iopath_bench.audit.command import prepare_audit
 from iopath_bench.audit.judge.baseline import expectations_from
 from iopath_bench.audit.judge.checks import Attempt
 from iopath_bench.audit.judge.outcomes import Stop
+from iopath_bench.audit.settings import AuditOptions
 from iopath_bench.core.findings import Finding
+from iopath_bench.core.options import resolve
 from iopath_bench.core.profiles import load_profile
 from tests.support.feeds import judged_feed, trial
 from tests.support.nodes import DEFAULT, expecting, judged, measured, server, troubles
@@ -43,9 +45,8 @@ def test_a_floor_for_writes_is_no_pass_without_writes():
 
 
 def test_a_floor_for_writes_runs_them_unless_they_are_refused(tmp_path):
-    def writes(profile, write=None, baseline=None):
-        flags = {"scratch": None, "emulate": None, "skip": ()}
-        return prepare_audit(profile, write=write, baseline=baseline, **flags)[0].storage.write
+    def writes(profile, **flags):
+        return prepare_audit(resolve(AuditOptions, profile=profile, **flags))[0].storage.write
 
     save_record(judged(with_writes()), good := tmp_path / "good.json")
     assert [writes("training-node"), writes("default", baseline=good)] == [True, True]
