@@ -14,7 +14,7 @@ from signal import SIGHUP, SIGINT, SIGTERM
 
 from benchmarks.rigs.running import finish
 from benchmarks.rigs.servers import chat_server
-from tests.support.stopping import LONG_COMMANDS, SIGNALS, Workplace
+from benchmarks.rigs.stopping import LONG_COMMANDS, SIGNALS, Workplace
 
 STARTING_S = 0.3  # Python itself starts before that, and answers Ctrl-C with a traceback
 FRACTIONS = (0, 0.2, 0.45)  # of the length of two, which take turns

@@ -6,9 +6,9 @@ import uuid
 import pytest
 from hypothesis import settings
 
+from benchmarks.rigs.images import write_images
 from benchmarks.rigs.running import MARK, Iopath, marked_processes
 from iopath_bench.system import gpu
-from tests.support.images import write_images
 from tests.support.in_process import cli  # noqa: F401 (a fixture)
 
 gc.set_threshold(50_000)  # the frameworks load a third sooner

@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks.rigs.running import QUICK
 from benchmarks.rigs.servers import chat_server, program
+from benchmarks.rigs.trees import write_tree
 from iopath_bench.report.formats import extensions
 from iopath_bench.system.volume import read_volume
-from tests.support.trees import write_tree
 
 MARKER = "Zq7wXv9K"
 SAMPLING = {"temperature": 0.5, "extra": {"api_key": f"{MARKER}p", "pins": [f'"{MARKER}/q']}}

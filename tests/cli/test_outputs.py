@@ -7,13 +7,13 @@ import pytest
 
 from benchmarks.rigs.running import finish, wait_for_progress, wait_until
 from benchmarks.rigs.servers import running
+from benchmarks.rigs.stopping import Workplace
 from iopath_bench import load_record, save_record
 from iopath_bench.system.run import recording
 from tests.support.marks import slow
 from tests.support.nodes import judged, measured
 from tests.support.public_names import command_lines
 from tests.support.records import record
-from tests.support.stopping import Workplace
 
 
 def test_every_command_has_the_same_ways_to_give_its_result():

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.pci import Part, lspci_text, port, switch
+from benchmarks.rigs.pci import Part, lspci_text, port, switch
 
 TREE = lspci_text([port((4, 16), switch((4, 16), port((4, 16), Part("gpu", (4, 16), (4, 8)))))])
 

@@ -13,6 +13,7 @@ from benchmarks.rigs.fleets import (
     scaled,
     write_runs,
 )
+from benchmarks.rigs.pci import Part, lspci_text, port
 from iopath_bench import check_links, compare, save_record
 from iopath_bench.bench.record.llm import Client, Failures, Spread
 from iopath_bench.core.findings import Finding
@@ -30,7 +31,6 @@ from tests.support.gates import (
     with_feed,
 )
 from tests.support.nodes import judged, measured, server
-from tests.support.pci import Part, lspci_text, port
 
 AUDIT, STORAGE, WATCH, LLM = map(saved, ("audit", "storage", "watch", "llm"))
 KINDS = ("train", "infer", "max-batch", "scaling", "soak", "ops", "llm", "suite")

@@ -7,13 +7,13 @@ import subprocess
 
 import pytest
 
+from benchmarks.rigs.pci import Part, lspci_text, port, write_sysfs
 from benchmarks.rigs.servers import program
 from iopath_bench import save_record
 from iopath_bench.report.formats import extension_of
 from tests.support.in_process import options_of, parsed
 from tests.support.nodes import judged, measured
 from tests.support.pages import PAGES, blocks_of
-from tests.support.pci import Part, lspci_text, port, write_sysfs
 
 _STARTS_IOPATH = re.compile(r"(?:(?:srun|torchrun) .*? )?(?:iopath|scripts/run) (.*)")
 _STARTS_AN_AUDIT = re.compile(r"scripts/node-audit\.sh(?: --dir \S+)?(.*)")

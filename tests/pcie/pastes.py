@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from benchmarks.rigs.pci import Part, lspci_text, port
 from tests.support.nvidia_smi import smi_csv, smi_text, smi_xml
-from tests.support.pci import Part, lspci_text, port
 
 GPU, DRIVE = "0000:01:00.0", "0000:02:00.0"
 FULL = "LnkCap: Port #0, Speed 16GT/s, Width x16, ASPM L1\nLnkSta: Speed 16GT/s, Width x16\n"

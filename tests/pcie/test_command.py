@@ -5,10 +5,10 @@ import tarfile
 
 import pytest
 
+from benchmarks.rigs.pci import Part, judge_text, lspci_text, port, verdicts, write_sysfs
 from benchmarks.rigs.running import shared_data
 from iopath_bench import InputError, check_links
 from iopath_bench.pcie.report.links import record_view
-from tests.support.pci import Part, judge_text, lspci_text, port, verdicts, write_sysfs
 
 HEALTHY = lspci_text([port((4, 16), Part("gpu", (4, 16))), port((3, 1), Part("usb", (3, 1)))])
 HEADERS = [line for line in HEALTHY.splitlines() if line.startswith("0")]

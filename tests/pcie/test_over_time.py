@@ -7,7 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from benchmarks.rigs.pci import Part, findings, port, write_sysfs
 from benchmarks.rigs.running import PROJECT, finish, wait_for_progress
+from benchmarks.rigs.trees import write_tree
 from iopath_bench import Listener, check_links
 from iopath_bench.pcie import observe
 from iopath_bench.pcie.measure import live
@@ -18,8 +20,6 @@ from iopath_bench.pcie.worker import copying
 from iopath_bench.system import gpu as gpus
 from tests.pcie.pastes import said
 from tests.support.absent_gpu import Libcuda
-from tests.support.pci import Part, findings, port, write_sysfs
-from tests.support.trees import write_tree
 
 TIMED = SimpleNamespace(samples_per_s=190)  # copies of 128 MiB
 

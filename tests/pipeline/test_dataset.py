@@ -6,13 +6,13 @@ import signal
 import pytest
 from PIL import Image
 
+from benchmarks.rigs.images import snapshot
 from benchmarks.rigs.running import QUICK, finish, wait_until
 from iopath_bench.core.profiles import load_profile
 from iopath_bench.pipeline.dataset import find_files
 from iopath_bench.pipeline.experiment import Experiment
 from iopath_bench.pipeline.plan import make_plan
 from iopath_bench.system.run import recording
-from tests.support.images import snapshot
 from tests.support.marks import slow
 
 SATURATE = ["saturate", "--profile", QUICK, "--emulate", 100]

@@ -27,8 +27,8 @@ SOUND_CARD = {
 def plant(iopath, *, gpu_link=(1, 16), drives=1, card=None, log="", hangs=None, **libcuda):
     """`hangs` names an NVML function that never returns. Returns the GPU's address."""
     # Imported only here: `install` runs at the start of each of iopath's processes.
+    from benchmarks.rigs.pci import Part, port, write_sysfs
     from benchmarks.rigs.running import PROJECT
-    from tests.support.pci import Part, port, write_sysfs
 
     folder = iopath.folder / f"node-{time.monotonic_ns()}"
     gpu = Part("gpu", (4, 16), gpu_link)

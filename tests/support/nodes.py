@@ -5,6 +5,7 @@ import math
 import msgspec
 from msgspec.structs import replace
 
+from benchmarks.rigs.pci import Part, port, switch, tree_of
 from iopath_bench.audit.judge.checks import Attempt, judge_checks
 from iopath_bench.audit.report.audit import record_view as audit_view
 from iopath_bench.audit.report.suite import record_view as suite_view
@@ -23,7 +24,6 @@ from iopath_bench.system.record.machine import Gpu
 from iopath_bench.system.record.timeline import GpuSample, Step, Timeline
 from iopath_bench.system.record.volume import HugePages, Layer, Volume
 from tests.support.feeds import judged_feed, machine, trial
-from tests.support.pci import Part, port, switch, tree_of
 from tests.support.records import record
 
 DEFAULT = load_profile()

@@ -3,9 +3,9 @@ import subprocess
 import pytest
 
 from benchmarks.rigs import faults
+from benchmarks.rigs.trees import write_tree
 from iopath_bench.system.cgroups import Cgroups
 from iopath_bench.system.mounts import read_mounts
-from tests.support.trees import write_tree
 
 
 def test_v2_takes_the_tightest_limit_of_all_ancestors(tmp_path):

@@ -2,14 +2,14 @@ import tarfile
 
 import pytest
 
+from benchmarks.rigs.pci import Part, port, switch, write_sysfs
 from benchmarks.rigs.running import shared_data
+from benchmarks.rigs.trees import link_to, write_tree
 from iopath_bench.pcie.judge.capacity import link_capacity
 from iopath_bench.pcie.judge.topology import Topology
 from iopath_bench.pcie.judge.verdicts import judge_links
 from iopath_bench.pcie.measure.sysfs import Sysfs
 from iopath_bench.system.volume import read_volume
-from tests.support.pci import Part, port, switch, write_sysfs
-from tests.support.trees import link_to, write_tree
 
 GEN3_X4 = 3_938_461_538
 

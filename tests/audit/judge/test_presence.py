@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from benchmarks.rigs.pci import Part, port, tree_of
 from iopath_bench.audit.judge.baseline import expectations_from
 from iopath_bench.audit.judge.checks import Attempt
 from iopath_bench.audit.judge.gpu_health import NO_GPU
@@ -13,7 +14,6 @@ from iopath_bench.pcie.judge.verdicts import judge_links
 from iopath_bench.pcie.record import PciDevice
 from iopath_bench.system.record.gpu import GpuDriver
 from tests.support.nodes import DEFAULT, judged, measured, server, troubles, verdict
-from tests.support.pci import Part, port, tree_of
 
 QUICK = load_profile("quick")
 GPU_CHECKS_OFF = {

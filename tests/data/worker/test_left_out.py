@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from benchmarks.rigs.images import write_untidy_folder
 from iopath_bench.core.errors import InputError
 from iopath_bench.data.judge import gaps
 from iopath_bench.data.messages import ListFiles
 from iopath_bench.data.sources import local
 from iopath_bench.data.worker import listing
 from tests.support.channels import Inbox
-from tests.support.images import write_untidy_folder
 
 
 @pytest.fixture(autouse=True)

@@ -2,12 +2,12 @@ import os
 
 import pytest
 
+from benchmarks.rigs.images import write_untidy_folder
 from iopath_bench.core.errors import InputError
 from iopath_bench.data.messages import GenerateFiles, ListFiles, SizeFiles
 from iopath_bench.data.sources import local
 from iopath_bench.data.worker import generating, listing, sizing, walking
 from tests.support.channels import Inbox
-from tests.support.images import write_untidy_folder
 
 
 @pytest.fixture(autouse=True)

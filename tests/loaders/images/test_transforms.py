@@ -11,9 +11,9 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
+from benchmarks.rigs.images import write_images
 from iopath_bench import InputError
 from iopath_bench.loaders import CorruptImageError, ImageLoader
-from tests.support.images import write_images
 
 RAW = {"train": False, "size": 16, "mean": (0, 0, 0), "std": (1, 1, 1), "workers": 0}
 CROP = [transforms.Resize(20), transforms.CenterCrop(12)]

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.pci import Part, findings, judge_text, lspci_text, port, switch
+from benchmarks.rigs.pci import Part, findings, judge_text, lspci_text, port, switch
 
 
 def shared_switch(**port_details):

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from benchmarks.rigs.pci import Part, judge_text, lspci_text, port, switch, verdicts, write_sysfs
 from iopath_bench import check_links
-from tests.support.pci import Part, judge_text, lspci_text, port, switch, verdicts, write_sysfs
 
 _SHAPES = {"gpu": (8, 16), "nvme": (2, 4), "nic": (4, 8, 16), "usb": (2,)}
 

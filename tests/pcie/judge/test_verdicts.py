@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.pci import Part, findings, judge_text, link_of, lspci_text, port, switch
+from benchmarks.rigs.pci import Part, findings, judge_text, link_of, lspci_text, port, switch
 
 GEN4_X16 = 31_507_692_308
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.pci import judge_text
+from benchmarks.rigs.pci import judge_text
 
 
 @pytest.fixture

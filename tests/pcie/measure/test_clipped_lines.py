@@ -2,8 +2,8 @@
 
 import pytest
 
+from benchmarks.rigs.pci import Part, judge_text, lspci_text, port, switch, verdicts
 from tests.pcie.pastes import GPU, clipped, machine, said
-from tests.support.pci import Part, judge_text, lspci_text, port, switch, verdicts
 
 
 def through(line, text):

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from benchmarks.rigs.pci import findings, verdicts
 from iopath_bench.core.paste import split_by_host
 from tests.pcie.pastes import (
     DRIVE,
@@ -20,7 +21,6 @@ from tests.pcie.pastes import (
     said,
 )
 from tests.support.nvidia_smi import Card, smi_csv, smi_text
-from tests.support.pci import findings, verdicts
 
 SOUND, SLOW = machine(), machine(drive=(1, 4))
 FULL_NIC = "ice 0000:05:00.0: 63.008 Gb/s available PCIe bandwidth (8.0 GT/s PCIe x8 link)\n"

@@ -5,6 +5,7 @@ import os
 import pytest
 import pyudev
 
+from benchmarks.rigs.pci import Part, link_of, lspci_text, port, write_sysfs
 from iopath_bench import check_links
 from iopath_bench.pcie.measure import live
 from iopath_bench.pcie.measure.sysfs import Sysfs
@@ -12,7 +13,6 @@ from iopath_bench.system import gpu as gpus
 from iopath_bench.system.gpu.interface import CardLink
 from iopath_bench.system.record.machine import Gpu
 from iopath_bench.system.record.pci import Link
-from tests.support.pci import Part, link_of, lspci_text, port, write_sysfs
 
 
 class Card(gpus.Card):

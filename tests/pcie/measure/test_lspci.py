@@ -8,11 +8,11 @@ from contextlib import suppress
 import pytest
 from rich.console import Console
 
+from benchmarks.rigs.pci import Part, findings, judge_text, lspci_text, port, switch, verdicts
 from iopath_bench import InputError
 from iopath_bench.core.record_files import encode_record
 from iopath_bench.pcie.report.links import record_view
 from iopath_bench.report.terminal import draw
-from tests.support.pci import Part, findings, judge_text, lspci_text, port, switch, verdicts
 
 CLEAN = lspci_text(
     [

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
+from benchmarks.rigs.pci import Part, judge_text, lspci_text, port, switch
 from iopath_bench import InputError
 from tests.pcie.pastes import clipped, prefixed
 from tests.support.nvidia_smi import Card, smi_csv, smi_text, smi_xml
-from tests.support.pci import Part, judge_text, lspci_text, port, switch
 
 CASES = 80
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))]

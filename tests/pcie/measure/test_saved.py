@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from benchmarks.rigs.pci import findings, verdicts
 from benchmarks.rigs.running import shared_data
 from iopath_bench import InputError, check_links
 from iopath_bench.core.record_files import encode_record
@@ -22,7 +23,6 @@ from tests.pcie.pastes import (
     said,
 )
 from tests.support.nvidia_smi import Card, smi_csv, smi_text
-from tests.support.pci import findings, verdicts
 
 EXIT_CODES = {"pass": 0, "warn": 0, "fail": 1, "unknown": 3}
 XID = "NVRM: Xid (PCI:0000:17:00): 79, pid=1, GPU has fallen off the bus.\n"

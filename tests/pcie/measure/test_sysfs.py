@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
+from benchmarks.rigs.pci import Part, link_of, port, switch, verdicts, write_sysfs
+from benchmarks.rigs.trees import link_to, write_tree
 from iopath_bench import InputError, check_links
-from tests.support.pci import Part, link_of, port, switch, verdicts, write_sysfs
-from tests.support.trees import link_to, write_tree
 
 
 @pytest.fixture

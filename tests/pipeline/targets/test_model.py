@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.rigs.images import snapshot, write_untidy_folder
 from benchmarks.rigs.running import QUICK, Iopath
-from tests.support.images import snapshot, write_untidy_folder
 
 BRIEF = Path(__file__).with_name("brief.toml")
 SATURATE = ["saturate", "--profile", BRIEF, "--json"]

@@ -9,14 +9,13 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
+from benchmarks.rigs.images import snapshot, write_images
+from benchmarks.rigs.pci import Part, port, write_sysfs
 from benchmarks.rigs.running import MARK, PROJECT, QUICK, Iopath, finish, marked_processes
-from iopath_bench import InputError, load_record, save_record
-from tests.support.images import snapshot, write_images
-from tests.support.pci import Part, port, write_sysfs
-from tests.support.records import record
+from iopath_bench import InputError, check_links, load_record, save_record
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
-_MODEL = f"{PROJECT}/tests/jobs/small_models.py:paced"
+_MODEL = f"{PROJECT}/benchmarks/jobs/paced_model.py:build"
 _ON_THE_CPU = ("--model", _MODEL, "--device", "cpu")
 LONG_COMMANDS = {
     "saturate": ("saturate", "--data", "mine/images", "--scratch", "mine", "--emulate", 900),
@@ -58,7 +57,7 @@ class Workplace:
         (folder / "mine/notes.txt").write_text("not iopath's")
         write_sysfs([port((4, 16), Part("gpu", (4, 16)))], folder / "sys")
         (folder / "short.toml").write_text(_PROFILE)
-        save_record(record("storage"), folder / "run.json")
+        save_record(check_links(sysfs=folder / "sys"), folder / "run.json")
         self._mine = snapshot(folder / "mine")
 
     def start(self, name, out="run.json"):

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from benchmarks.rigs.trees import link_to, write_tree
 from iopath_bench import check_links
 from iopath_bench.pcie.measure.lspci import parse_lspci
 from iopath_bench.system.record.pci import SPEEDS_GTS
-from tests.support.trees import link_to, write_tree
 
 # Class name and number, vendor and model, and their ids.
 PARTS = {
