@@ -12,8 +12,9 @@ from iopath_bench.system import gpu
 from tests.support.in_process import cli  # noqa: F401 (a fixture)
 
 gc.set_threshold(50_000)  # the frameworks load a third sooner
-# A shell's background job ignores SIGINT, and so would each command that a test must interrupt.
-signal.signal(signal.SIGINT, signal.default_int_handler)
+# A background job ignores SIGINT, and nohup SIGHUP. So would each command that a test must stop.
+for number in (signal.SIGINT, signal.SIGHUP):
+    signal.signal(number, signal.default_int_handler)
 if "PYTEST_XDIST_WORKER" in os.environ:  # threads that spin would take the other tests' cores
     os.environ["OMP_WAIT_POLICY"] = "passive"
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

@@ -103,7 +103,7 @@ class FaultLab:
             ]
             command = [*prefix, sys.executable, "-m", "iopath_bench", "saturate", *arguments]
             done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-        assert done.returncode in (0, 1), done.stderr
+        assert done.stdout, done.stderr  # a run with no verdict exits 3, and counts as wrong
         return json.loads(done.stdout)
 
     def _plant(self, faults, supply, stack):
