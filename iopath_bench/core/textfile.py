@@ -3,11 +3,9 @@
 import codecs
 import gzip
 import io
-import os
 import re
 import sys
 import zlib
-from contextlib import suppress
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -45,8 +43,10 @@ def read_text(source: str | Path, *, limit_bytes: int, hint: str | None = None) 
             f"{name} holds more than {units.size(limit_bytes)}, the limit for this kind of file.",
             "check that it is the right file, or cut it down to the part that matters.",
         )
-    text = _decoded(data.removeprefix(codecs.BOM_UTF8))
-    if text is None or _looks_binary(text[:_SNIFF_BYTES]):
+    readings = from_bytes(data.removeprefix(codecs.BOM_UTF8), cp_isolation=[*_RANKS], threshold=2)
+    reading = min(readings, key=lambda one: _RANKS.get(one.encoding, 0), default=None)
+    text = str(reading).replace("\ufeff", "")
+    if reading is None or _looks_binary(text[:_SNIFF_BYTES]):
         raise InputError(f"{name} is binary data, not text.", hint)
     if not text or text.isspace():
         raise InputError(f"{name} is empty.", hint)
@@ -69,9 +69,7 @@ def _read_bytes(source: str | Path, max_bytes: int) -> bytes:
         if source == STANDARD_INPUT:
             return sys.stdin.buffer.read(max_bytes)
         with open(source, "rb") as file:
-            # A limit is allocated whole, which takes longer than reading a small file.
-            is_small = 0 < os.fstat(file.fileno()).st_size < max_bytes
-            return file.read(-1 if is_small else max_bytes)
+            return file.read(max_bytes)
     except OSError as error:
         raise InputError(f"cannot read {display_name(source)}: {error.strerror}.") from error
 
@@ -82,15 +80,6 @@ def _decompress(data: bytes, name: str, max_bytes: int) -> bytes:
             return file.read(max_bytes)
     except (EOFError, OSError, zlib.error) as error:
         raise InputError(f"{name} is a cut-off or damaged gzip file.") from error
-
-
-def _decoded(data: bytes) -> str | None:
-    if b"\0" not in data:  # so it is not UTF-16, and guessing takes longer than reading
-        with suppress(UnicodeDecodeError):
-            return data.decode().replace("\ufeff", "")
-    readings = from_bytes(data, cp_isolation=[*_RANKS], threshold=2)
-    reading = min(readings, key=lambda one: _RANKS.get(one.encoding, 0), default=None)
-    return None if reading is None else str(reading).replace("\ufeff", "")
 
 
 def _looks_binary(head: str) -> bool:
