@@ -14,8 +14,6 @@ PLANTED = {
     **{case.name: (case.answer, case.host_cause) for case in fault_cases.CASES},
     **{case.name: (case.answer, case.finding) for case in watch_cases.CASES},
 }
-# Its python_fraction was also sampled for 3.5 s after the training, and so reads half of the truth.
-del PLANTED["with_keras --workers 4 --cpu-ms 15 --python-map"]
 
 
 @pytest.mark.parametrize("name", EXPECTED | RECORDS)
